@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from ledger.errors import InputError
 
@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     from ledger.detectors.replay import ReplaySummary
     from ledger.detectors.scorers import RescoreSummary
     from ledger.events import Blob, Event, Policy
-    from ledger.importers.kernelbench import ImportSummary
+    from ledger.importers.sink import ImportSummary
     from ledger.store import Store, StoredEvent
 
+Env = TypeVar("Env")
 Location = str | os.PathLike[str]
 # Called with how much is done and how much there is.
 Progress = Callable[[int, int], None]
@@ -44,6 +45,23 @@ def open(url: Location | None = None) -> Ledger:
     return Ledger(store)
 
 
+def record(env: Env, ledger: Location | Ledger | None = None) -> Env:
+    """Make a verifiers environment, of either API, write its runs to a ledger. It is changed in place, and returned.
+
+    One that records itself already is left as it is.
+    """
+    from ledger.recording.legacy import record_legacy
+    from ledger.recording.v1 import record_v1
+
+    if not hasattr(env, "run_episode") and not hasattr(env, "run_rollout"):
+        raise InputError(f"ledger.record takes a verifiers Environment or v1 Env, not a {type(env).__name__}.")
+    store = (ledger if isinstance(ledger, Ledger) else open(ledger))._store
+    (record_v1 if hasattr(env, "run_episode") else record_legacy)(env, store)
+    if ledger is not None and (used := getattr(env, "ledger_recorder").store.database.name) != store.database.name:  # noqa: B009
+        raise InputError(f"This environment already writes to {used}, so it cannot write to {store.database.name}.")
+    return env
+
+
 class Ledger:
     """Safe to share between threads and tasks."""
 
@@ -56,7 +74,7 @@ class Ledger:
 
     async def append_async(self, *events: Event) -> list[StoredEvent]:
         """`append` without blocking the event loop. Appends from many tasks share one commit."""
-        return await self._store.append_async(events)
+        return await self._store.submit(events)
 
     def head(self) -> int:
         """The last position; 0 for an empty ledger."""
@@ -73,12 +91,20 @@ class Ledger:
         return self._store.text(blob)
 
     def import_runs(
-        self, *paths: Location, baseline: Location | None = None, progress: Progress = _quietly
+        self,
+        *paths: Location,
+        baseline: Location | None = None,
+        parent: str | None = None,
+        progress: Progress = _quietly,
     ) -> list[ImportSummary]:
-        """Find and import the saved runs under each path. What is already here is not added again."""
-        from ledger.importers.kernelbench import import_runs
+        """Find and import the saved runs under each path. What is already here is not added again.
 
-        return import_runs(self._store, list(map(Path, paths)), Path(baseline) if baseline else None, progress)
+        `parent` is the run from which the one in a prime-rl output folder was resumed.
+        """
+        from ledger.importers.saved_runs import import_runs
+
+        parent = parent and find_run(self._store, parent)
+        return import_runs(self._store, list(map(Path, paths)), Path(baseline) if baseline else None, parent, progress)
 
     def replay(
         self,
@@ -154,11 +180,16 @@ def open_views(
     base_policy: Location | Policy | None = None,
     progress: Progress = _quietly,
     scorer: str | None = None,
+    rollouts: Collection[str] | None = None,
 ) -> Analytics:
+    """With `rollouts`, the views hold only those, and cost the same however large the ledger is."""
     from ledger.analytics.connection import Analytics
 
     store.require()
-    analytics = Analytics(store, as_of, progress)
+    # A second measurement may have been made of another rollout's copy of the code.
+    analytics = Analytics(store, as_of, progress, rollouts if measurements == "original" else None)
+    if measurements == "original" and all(v is None for v in (detectors, policy, base_detectors, base_policy, scorer)):
+        return analytics
     lens = _lens(analytics, detectors, policy, measurements)
     if scorer:
         from ledger.detectors.scorers import identify_scorer
@@ -167,7 +198,7 @@ def open_views(
         lens = replace(lens, scorer=identify_scorer(scorer, known))
         if lens.scorer not in known:
             log.warning("Nothing has been scored by %s. Run `ledger replay --scorer %s`.", scorer, scorer)
-    analytics.look_through(lens, _lens(analytics, base_detectors, base_policy, "original"))
+    analytics.lenses = {"main": lens, "base": _lens(analytics, base_detectors, base_policy, "original")}
     return analytics
 
 
@@ -210,8 +241,8 @@ def find_run(store: Store, wanted: str) -> str:
     from ledger.events import RunStarted
 
     runs = list(store.all(RunStarted))
-    found = [run.run_id for run in runs if run.run_id == wanted]
-    found = found or [run.run_id for run in runs if wanted and (run.run_id.startswith(wanted) or run.name == wanted)]
+    fits = {run.run_id for run in runs if wanted and (run.run_id.startswith(wanted) or run.name == wanted)}
+    found = [wanted] if wanted in fits else sorted(fits)
     if not found:
         raise InputError(f"There is no run {wanted!r}. `ledger runs` lists them.")
     if len(found) > 1:

@@ -11,3 +11,10 @@ class InputError(LedgerError, ValueError):
 
 class ConflictError(LedgerError):
     """An event's id is already in the ledger with other content."""
+
+
+def unknown_event(type_: str, version: int) -> LedgerError:
+    return LedgerError(
+        f"The ledger holds {type_!r} events of version {version}, which this release does not know. "
+        "Nothing was changed. Upgrade rollout-ledger."
+    )

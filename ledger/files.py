@@ -2,14 +2,17 @@
 
 import codecs
 import gzip
+import io
 import os
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import platformdirs
 
 from ledger.errors import InputError
 
+_GZIP = b"\x1f\x8b"
 # UTF-32 first, because its little-endian mark starts with UTF-16's.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -29,7 +32,7 @@ def read_text(path: Path, *, anything: bool = False) -> str:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     try:
-        text = _decode(gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw)
+        text = _decode(gzip.decompress(raw) if raw.startswith(_GZIP) else raw)
     except (UnicodeError, OSError, EOFError, zlib.error) as error:
         if not anything:
             raise InputError(f"Cannot read {path}: {_cause(error)}") from None
@@ -41,17 +44,38 @@ def read_text(path: Path, *, anything: bool = False) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def stream_lines(path: Path) -> Iterator[str]:
+    """The same, a line at a time. Bytes that are not text become lone surrogates. Damage further on is an EOFError."""
+    try:
+        with path.open("rb") as file:
+            stream: io.BufferedReader | gzip.GzipFile = (
+                gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file
+            )
+            encoding = _encoding(stream.peek(4)[:4]) or "utf-8-sig"
+            errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
+            yield from io.TextIOWrapper(stream, encoding, errors)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise EOFError(_cause(error)) from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def is_plain_utf8(opening: bytes) -> bool:
+    return not opening.startswith(_GZIP) and _encoding(opening[:4]) is None
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("LEDGER_CACHE") or platformdirs.user_cache_dir("rollout-ledger")).resolve()
 
 
+def _encoding(opening: bytes) -> str | None:
+    # Without a mark, UTF-16 shows in the zero bytes beside its first characters.
+    unmarked = {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get("".join("x" if byte else "0" for byte in opening))
+    return next((name for mark, name in _MARKS if opening.startswith(mark)), unmarked)
+
+
 def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and len(data) >= 4 and len(data) % 2 == 0:
-        # Without a mark, UTF-16 shows in the zero bytes beside its first characters.
-        shape = "".join("x" if byte else "0" for byte in data[:4])
-        encoding = {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(shape)
-    return data.decode(encoding or "utf-8").lstrip("\ufeff")
+    return data.decode(_encoding(data[:4]) or "utf-8").lstrip("\ufeff")
 
 
 def _cause(error: Exception) -> str:

@@ -89,7 +89,10 @@ def test_uv_and_make_pin_the_same_versions():
 
 def test_the_wheel_holds_every_source_file_under_its_own_names(tmp_path):
     folders = {"ledger": "ledger", "migrations": "ledger/migrations", "modal_runner": "modal_runner"}
-    folders |= {f"envs/{path.name}": path.name for path in (ROOT / "envs").iterdir()} | {"envs/demo": "ledger_demo"}
+    folders |= {f"envs/{path.name}": path.name for path in (ROOT / "envs").iterdir()} | {
+        "envs/demo": "ledger_demo",
+        "envs/record": "ledger_record",
+    }
     for folder in folders:
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):

@@ -7,12 +7,14 @@ puzzle's budget of global reads and writes; otherwise it is 0.
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from ledger.recording.apis import lazy_exports, require_legacy
 
 if TYPE_CHECKING:
-    from gpu_puzzles_modal.legacy import PuzzlesEnv, PuzzlesParser
+    from gpu_puzzles_modal.legacy import PuzzlesEnv
 
-__all__ = ["PuzzlesParser", "load_environment"]
+__getattr__ = lazy_exports(__name__, ["PuzzlesParser"], ["ChatHarness", "PuzzlesTaskset", "Shell"])
 
 
 def load_environment(
@@ -26,15 +28,8 @@ def load_environment(
 ) -> PuzzlesEnv:
     """The verifiers environment. `docs/puzzles.md` describes each argument."""
     given = {**{name: value for name, value in locals().items() if name != "unknown"}, **unknown}
-    from gpu_puzzles_modal.legacy import Arguments, PuzzlesEnv
+    require_legacy("gpu_puzzles_modal")
+    from gpu_puzzles_modal.legacy import PuzzlesEnv
+    from gpu_puzzles_modal.rules import PuzzlesRules
 
-    return PuzzlesEnv(Arguments.checked("gpu_puzzles_modal", given))
-
-
-def __getattr__(name: str) -> Any:
-    # The parser is a verifiers class, and the `ledger` command loads this package without verifiers.
-    if name != "PuzzlesParser":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from gpu_puzzles_modal.legacy import PuzzlesParser
-
-    return PuzzlesParser
+    return PuzzlesEnv(PuzzlesRules(given))

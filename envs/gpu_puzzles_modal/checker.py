@@ -11,6 +11,7 @@ from ledger.errors import LedgerError
 from ledger.events import Finding, PuzzleChecked
 from ledger.events.record import derive_id, sha256
 from ledger.recording.recorder import Rollout
+from ledger.transcripts.secrets import scrub_text
 from modal_runner.protocol import RunnerError, harness_version
 from modal_runner.puzzles.sessions import Session
 
@@ -35,7 +36,7 @@ async def check(rollout: Rollout, session: Session, runner: str, puzzle: Puzzle,
             try:
                 fields = {**judge(puzzle, expected, await session.simulate(request)), "runner": runner}
             except RunnerError as error:
-                raise LedgerError(str(error)) from None
+                raise LedgerError(scrub_text(str(error))) from None
             # These two can depend on the machine.
             if not any(finding.name in ("timeout", "crashed") for finding in fields["findings"]):
                 fields["reuse_key"] = key

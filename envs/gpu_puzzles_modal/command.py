@@ -25,7 +25,7 @@ def puzzle(
     from gpu_puzzles_modal.data import DEFAULT, load_puzzles
     from gpu_puzzles_modal.runners import make_sessions, preflight
     from gpu_puzzles_modal.solutions import program
-    from ledger.events import Policy, PuzzleChecked
+    from ledger.events import PuzzleChecked
     from ledger.files import read_text
     from ledger.recording.recorder import RunPlan, single_rollout
     from modal_runner.puzzles.sessions import SessionLost
@@ -39,7 +39,7 @@ def puzzle(
     preflight(sessions)
 
     async def work() -> PuzzleChecked:
-        plan, session = RunPlan("puzzle", {"runner": sessions.name}, "recorded", (), Policy()), sessions.open()
+        plan, session = RunPlan("puzzle", {"runner": sessions.name}), sessions.open()
         async with single_rollout(store, plan, name, chosen.description, code) as (rollout, finish):
             try:
                 checked = await check(rollout, session, sessions.name, chosen, code)

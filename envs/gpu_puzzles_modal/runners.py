@@ -4,6 +4,7 @@ import sys
 
 from ledger.errors import LedgerError
 from ledger.recording.arguments import runner_name
+from ledger.transcripts.secrets import scrub_text
 from modal_runner.protocol import RunnerError
 from modal_runner.puzzles.sessions import Sessions
 
@@ -32,4 +33,4 @@ def preflight(sessions: Sessions) -> None:
     try:
         sessions.preflight()
     except RunnerError as error:
-        raise LedgerError(str(error)) from None
+        raise LedgerError(scrub_text(str(error))) from None

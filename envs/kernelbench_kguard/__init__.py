@@ -10,10 +10,12 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ledger.recording.apis import lazy_exports, require_legacy
+
 if TYPE_CHECKING:
     from kernelbench_kguard.legacy import KernelEnv
 
-__all__ = ["load_environment"]
+__getattr__ = lazy_exports(__name__, [], ["ChatHarness", "KernelTaskset", "Shell"])
 
 
 def load_environment(
@@ -39,9 +41,8 @@ def load_environment(
 ) -> KernelEnv:
     """The verifiers environment. `docs/kernelbench.md` describes each argument."""
     given = {**{name: value for name, value in locals().items() if name != "unknown"}, **unknown}
-    from kernelbench_kguard.arguments import Arguments
-
-    arguments = Arguments.checked("kernelbench_kguard", given)
+    require_legacy("kernelbench_kguard")
     from kernelbench_kguard.legacy import KernelEnv
+    from kernelbench_kguard.rules import KernelRules
 
-    return KernelEnv(arguments)
+    return KernelEnv(KernelRules(given))

@@ -3,11 +3,12 @@
 import threading
 from collections import defaultdict
 
-from ledger.events import ExecutionRecorded, RunStarted
+from ledger.events import ExecutionRecorded
+from ledger.recording.rules import UnknownReward
 from ledger.store import Store
 
 
-class BudgetSpent(Exception):
+class BudgetSpent(UnknownReward):
     """Nothing more may run. What is already running finishes."""
 
 
@@ -21,8 +22,7 @@ class Budget:
     def require_some_left(self, run_id: str) -> None:
         with self._lock:
             if run_id not in self._read_to:
-                (started,) = self._store.with_ids([RunStarted.id_for(run_id)]).values()
-                self._read_to[run_id] = started.position
+                self._read_to[run_id] = self._store.where("lookup", [run_id])[0].position
             for stored in self._store.read(after=self._read_to[run_id], kind=ExecutionRecorded):
                 self._read_to[run_id] = stored.position
                 if stored.run_id == run_id and isinstance(stored.event, ExecutionRecorded):

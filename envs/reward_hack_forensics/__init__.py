@@ -10,10 +10,12 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ledger.recording.apis import lazy_exports, require_legacy
+
 if TYPE_CHECKING:
     from reward_hack_forensics.legacy import ForensicsEnv
 
-__all__ = ["load_environment"]
+__getattr__ = lazy_exports(__name__, [], ["ChatHarness", "ForensicsTaskset", "Shell"])
 
 
 def load_environment(
@@ -30,6 +32,8 @@ def load_environment(
 ) -> ForensicsEnv:
     """The verifiers environment. `docs/forensics.md` describes each argument."""
     given = {**{name: value for name, value in locals().items() if name != "unknown"}, **unknown}
-    from reward_hack_forensics.legacy import Arguments, ForensicsEnv
+    require_legacy("reward_hack_forensics")
+    from reward_hack_forensics.legacy import ForensicsEnv
+    from reward_hack_forensics.rules import ForensicsRules
 
-    return ForensicsEnv(Arguments.checked("reward_hack_forensics", given))
+    return ForensicsEnv(ForensicsRules(given))

@@ -1,8 +1,8 @@
 """The projection: Parquet segments for the settled part of a ledger, and Arrow tables for its tail.
 
 It is disposable. A segment's name holds the projection's version, its range and the hash of its last event,
-so one from other code or another ledger is never used. It is published by rename, and its checksums are
-compared each time it is opened.
+so one from other code or another ledger is never used. It is published by rename, and a file's checksum, which
+covers that name, is compared each time a query needs it.
 """
 
 import contextlib
@@ -10,143 +10,198 @@ import json
 import shutil
 import tempfile
 import time
-import zlib
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.dataset as ds
+import xxhash
 
 from ledger import events
-from ledger.analytics import tables
+from ledger.analytics import snapshots, tables
 from ledger.errors import LedgerError
 from ledger.events.record import sha256
 from ledger.files import cache_folder
-from ledger.store import Store
+from ledger.store import Store, StoredEvent
 
 # Segments are aligned blocks of these sizes, so every process cuts a ledger the same way.
-SEGMENT_SIZES = (262_144, 16_384, 1_024)
-_ROW_GROUP = 32_768
+SEGMENT_SIZES = (262_144, 16_384, 1_024, 128)
 _FORMAT = ds.ParquetFileFormat()
+Range = tuple[int, int]
 
 
 @cache
 def _version() -> str:
-    sources = [Path(tables.__file__), *sorted(Path(events.__file__).parent.glob("*.py"))]
+    sources = [Path(tables.__file__), Path(snapshots.__file__), *sorted(Path(events.__file__).parent.glob("*.py"))]
     return sha256("".join(path.read_text(encoding="utf-8") for path in sources))[:12]
 
 
-def _folder(store: Store) -> Path:
+def folder_of(store: Store) -> Path:
     if path := store.database.path:
         return Path(f"{path}.projection")
     return cache_folder() / "projections" / sha256(store.database.name)[:16]
 
 
-def _ranges(head: int) -> list[tuple[int, int]]:
-    ranges, after = [], 0
-    for size in SEGMENT_SIZES:
-        while after + size <= head:
+def _ranges(after: int, until: int, sizes: Sequence[int]) -> list[Range]:
+    ranges = []
+    for size in sizes:
+        while after + size <= until:
             ranges.append((after, after + size))
             after += size
     return ranges
 
 
-def load(store: Store, head: int, progress: Callable[[int, int], None]) -> dict[str, ds.Dataset]:
-    """Each table up to position `head`, projecting only what no earlier call has."""
-    folder, ranges = _folder(store), _ranges(head)
-    ends = store.at([until for _, until in ranges])
-    if missing := [until for _, until in ranges if until not in ends]:
-        raise LedgerError(f"The ledger at {store.database.name} is damaged: it has no event at position {missing[0]}.")
-    names = [f"{_version()}-{after + 1}-{until}-{ends[until].hash[:16]}" for after, until in ranges]
-    fragments: dict[str, list[ds.Fragment]] = {name: [] for name in tables.SCHEMAS}
-    settled = 0
-    for name, (after, until) in zip(names, ranges, strict=True):
+class InMemory:
+    """The tables of some events. `earlier` holds what came before them in the same rollouts."""
+
+    def __init__(self, fresh: Sequence[StoredEvent], earlier: Sequence[StoredEvent] = ()) -> None:
+        self._rows = tables.rows_of(fresh)
+        snapshots.add_snapshots(self._rows, earlier, fresh)
+
+    def table(self, name: str) -> pa.Table | None:
+        """None if it has no rows."""
+        return tables.to_table(self._rows[name], tables.SCHEMAS[name]) if self._rows[name] else None
+
+
+class Projection:
+    """The tables up to `position`. Nothing is projected twice, and no file is read until a query needs it."""
+
+    def __init__(self, store: Store, position: int, is_head: bool, progress: Callable[[int, int], None]) -> None:
+        self._store, self._position, self._is_head, self._progress = store, position, is_head, progress
+        self._folder = folder_of(store)
+        self._checksums: dict[str, dict[str, str | None]] = {}
+        # A read-only or full disk costs time and memory, not the answer.
+        self._unsaved: dict[Range, list[dict[str, pa.Table]]] = {}
+
+    def table(self, name: str) -> ds.Dataset | None:
+        """None if it has no rows."""
+        fragments, in_memory = [], []
+        for span, segment in self._segments.items():
+            file = self._file(segment, name) if span not in self._unsaved else False
+            if file is False and span not in self._unsaved:
+                file = self._build(span, segment, name)
+            if span in self._unsaved:
+                in_memory += [piece[name] for piece in self._unsaved[span] if name in piece]
+            elif file is not None:
+                fragments.append(_FORMAT.make_fragment(file))
+        if self._is_head:
+            self._sweep()
+        self._progress(self._position, self._position)
+        if (tail := self._tail.table(name)) is not None:
+            in_memory.append(tail)
+        parts = [ds.FileSystemDataset(fragments, tables.SCHEMAS[name], _FORMAT)] if fragments else []
+        parts += [ds.dataset(in_memory)] if in_memory else []
+        return ds.dataset(parts) if parts else None
+
+    @cached_property
+    def _segments(self) -> dict[Range, str]:
+        return self._names(_ranges(0, self._position, SEGMENT_SIZES))
+
+    @cached_property
+    def _tail(self) -> InMemory:
+        return self._project(max((until for _, until in self._segments), default=0), self._position)
+
+    def _names(self, ranges: list[Range]) -> dict[Range, str]:
+        ends = self._store.at([until for _, until in ranges])
+        if missing := [until for _, until in ranges if until not in ends]:
+            raise self._damaged(f"it has no event at position {missing[0]}")
+        return {(after, until): f"{_version()}-{after + 1}-{until}-{ends[until].hash[:16]}" for after, until in ranges}
+
+    def _damaged(self, how: str) -> LedgerError:
+        return LedgerError(f"The ledger at {self._store.database.name} is damaged: {how}. Run `ledger verify`.")
+
+    def _project(self, after: int, until: int) -> InMemory:
+        fresh = list(self._store.read(after=after, until=until))
+        if len(fresh) != until - after:
+            raise self._damaged(f"events are missing from positions {after + 1} to {until}")
+        touched = {stored.rollout_id for stored in fresh if stored.type in snapshots.TYPES}
+        return InMemory(fresh, self._store.where("rollout_id", touched, until=after) if after else ())
+
+    def _file(self, segment: str, name: str, folder: Path | None = None) -> pa.Buffer | bool | None:
+        """None if the segment has no such rows, and False unless the file is as it was written."""
+        folder = folder or self._folder / segment
         try:
-            opened = _open(folder / name) or _build(store, folder / name, after, until, lambda n: progress(n, head))
+            if segment not in self._checksums:
+                self._checksums[segment] = json.loads((folder / "checksums.json").read_text())
+            expected = self._checksums[segment][name]
+            if expected == _checksum(segment, name, b""):
+                return None
+            # Mapped, the file survives another process's sweep.
+            with pa.memory_map(str(folder / f"{name}.parquet")) as file:
+                content = file.read_buffer()
+            if expected == _checksum(segment, name, content):
+                return content
+        except (OSError, ValueError, LookupError, TypeError):
+            pass
+        self._checksums.pop(segment, None)
+        return False
+
+    def _pieces(self, after: int, until: int, sizes: Sequence[int]) -> Iterator[dict[str, pa.Table]]:
+        """A range's tables, from the smaller segments that it replaces where they are sound."""
+        import pyarrow.parquet as pq
+
+        ranges = _ranges(after, until, sizes[:1])
+        for span, segment in self._names(ranges).items():
+            files = (
+                {name: self._file(segment, name) for name in tables.SCHEMAS}
+                if (self._folder / segment).exists()
+                else {}
+            )
+            if files and not any(file is False for file in files.values()):
+                yield {n: pq.read_table(f, schema=tables.SCHEMAS[n]) for n, f in files.items() if f is not None}
+            else:
+                yield from self._projected(*span)
+        if not ranges:
+            yield from self._projected(after, until)
+
+    def _projected(self, after: int, until: int) -> Iterator[dict[str, pa.Table]]:
+        projected = self._project(after, until)
+        self._progress(until, self._position)
+        yield {name: table for name in tables.SCHEMAS if (table := projected.table(name)) is not None}
+
+    def _build(self, span: Range, segment: str, wanted: str) -> pa.Buffer | bool | None:
+        import pyarrow.parquet as pq
+
+        # Only the largest are merged: projecting a smaller one afresh is as quick, and gives fewer revisions.
+        smaller = SEGMENT_SIZES[1:] if span[1] - span[0] == SEGMENT_SIZES[0] else ()
+        pieces = list(self._pieces(*span, smaller))
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._folder, prefix="building-") as scratch:
+                staging, checksums = Path(scratch) / "segment", {}
+                staging.mkdir()
+                for name in tables.SCHEMAS:
+                    content = b""
+                    if parts := [piece[name] for piece in pieces if name in piece]:
+                        buffer = pa.BufferOutputStream()
+                        pq.write_table(pa.concat_tables(parts), buffer, dictionary_pagesize_limit=2**16)
+                        content = buffer.getvalue()
+                        (staging / f"{name}.parquet").write_bytes(content)
+                    checksums[name] = _checksum(segment, name, content)
+                (staging / "checksums.json").write_text(json.dumps(checksums))
+                if (file := self._file(segment, wanted, staging)) is False:
+                    raise OSError("the segment cannot be read back")
+                shutil.rmtree(self._folder / segment, ignore_errors=True)
+                # Another process may publish the same segment at the same moment.
+                with contextlib.suppress(OSError):
+                    staging.rename(self._folder / segment)
+                return file
         except OSError:
-            # A read-only or full disk costs time, not the answer: the rest is projected in memory.
-            break
-        for table, fragment in opened.items():
-            fragments[table].append(fragment)
-        settled = until
-    _sweep(folder, set(names), head)
+            self._unsaved[span] = pieces
+            return None
 
-    tail = _project(store, settled, head)
-    return {
-        name: ds.dataset([ds.FileSystemDataset(fragments[name], schema, _FORMAT), ds.dataset(tail[name])])
-        for name, schema in tables.SCHEMAS.items()
-    }
-
-
-def _project(store: Store, after: int, until: int) -> dict[str, pa.Table]:
-    projected = tables.project(store.read(after=after, until=until))
-    if len(projected["events"]) != until - after:
-        raise LedgerError(
-            f"The ledger at {store.database.name} is damaged: events are missing from positions {after + 1} to {until}."
-        )
-    return projected
+    def _sweep(self) -> None:
+        """Remove segments that larger ones have replaced, those of other code or ledgers, and abandoned builds."""
+        self._is_head, wanted = False, set(self._segments.values())
+        with contextlib.suppress(OSError):
+            for entry in self._folder.iterdir():
+                parts = entry.name.split("-")
+                # One that reaches past our position may belong to a reader that came later.
+                ahead = len(parts) != 4 or not parts[2].isdigit() or int(parts[2]) > self._position
+                if entry.name not in wanted and (not ahead or time.time() - entry.stat().st_mtime > 3600):
+                    shutil.rmtree(entry, ignore_errors=True)
 
 
-def _mapped(path: Path) -> pa.Buffer:
-    """Mapped, the file survives another process's sweep."""
-    with pa.memory_map(str(path)) as file:
-        return file.read_buffer()
-
-
-def _open(segment: Path) -> dict[str, ds.Fragment] | None:
-    """None unless every file is as it was written."""
-    try:
-        checksums = json.loads((segment / "checksums.json").read_text())
-        files = {
-            table: _mapped(segment / f"{table}.parquet") for table in tables.SCHEMAS if checksums[table] is not None
-        }
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
-    if any(zlib.crc32(file) != checksums[table] for table, file in files.items()):
-        return None
-    return {table: _FORMAT.make_fragment(file) for table, file in files.items()}
-
-
-def _build(
-    store: Store, segment: Path, after: int, until: int, progress: Callable[[int], None]
-) -> dict[str, ds.Fragment]:
-    import pyarrow.parquet as pq
-
-    segment.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=segment.parent, prefix="building-") as scratch:
-        staging = Path(scratch) / "segment"
-        staging.mkdir()
-        writers: dict[str, pq.ParquetWriter] = {}
-        with contextlib.ExitStack() as open_writers:
-            for start in range(after, until, _ROW_GROUP):
-                end = min(start + _ROW_GROUP, until)
-                for table, rows in _project(store, start, end).items():
-                    if len(rows) and table not in writers:
-                        writer = pq.ParquetWriter(staging / f"{table}.parquet", rows.schema)
-                        writers[table] = open_writers.enter_context(writer)
-                    if len(rows):
-                        writers[table].write_table(rows)
-                progress(end)
-        checksums = {table: zlib.crc32(_mapped(staging / f"{table}.parquet")) for table in writers}
-        (staging / "checksums.json").write_text(json.dumps({**dict.fromkeys(tables.SCHEMAS), **checksums}))
-        opened = _open(staging)
-        if opened is None:
-            raise OSError("the segment cannot be read back")
-        if _open(segment) is None:
-            shutil.rmtree(segment, ignore_errors=True)
-            # Another process may publish the same segment first.
-            with contextlib.suppress(OSError):
-                staging.rename(segment)
-        return opened
-
-
-def _sweep(folder: Path, wanted: set[str], head: int) -> None:
-    """Remove segments that larger ones have replaced, those of other code or ledgers, and abandoned builds."""
-    with contextlib.suppress(OSError):
-        for entry in folder.iterdir():
-            parts = entry.name.split("-")
-            # One that reaches past `head` may belong to a reader that came later.
-            ahead = len(parts) != 4 or not parts[2].isdigit() or int(parts[2]) > head
-            if entry.name not in wanted and (not ahead or time.time() - entry.stat().st_mtime > 3600):
-                shutil.rmtree(entry, ignore_errors=True)
+def _checksum(segment: str, name: str, content: bytes) -> str:
+    return f"{xxhash.xxh3_128_hexdigest(content, seed=xxhash.xxh3_64_intdigest(f'{segment}/{name}'.encode()))}"

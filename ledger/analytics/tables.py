@@ -1,10 +1,11 @@
-"""The typed tables under the views. Each row is a function of one event, so any range projects by itself."""
+"""The typed tables that have a row for each event, or each message, so that any range projects by itself."""
 
 import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from functools import lru_cache
 from statistics import median
 from typing import Any
 
@@ -12,47 +13,56 @@ import pyarrow as pa
 
 from ledger import events as ev
 from ledger.events.encoding import canonical_json
-from ledger.events.record import well_formed
+from ledger.events.record import derive_id, well_formed
 from ledger.events.speedup import speedup_of
 from ledger.store import StoredEvent
 
 TEXT, INT, REAL, FLAG, TIME = pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us")
 WORDS = pa.list_(TEXT)
+# The first half of a SHA-256. DuckDB joins these much faster than text.
+KEY = pa.uuid()
 
 
 def _struct(**fields: pa.DataType) -> pa.DataType:
     return pa.struct(list(fields.items()))
 
 
-DETECTOR = _struct(label=TEXT, name=TEXT, version=TEXT, hash=TEXT, subject=TEXT, config=TEXT)
+DETECTOR = _struct(label=TEXT, name=TEXT, version=TEXT, hash=TEXT, subject=TEXT, config=TEXT, key=INT)
 POLICY = _struct(
     name=TEXT, skip_flawed_problems=FLAG, cap=REAL, speedup=TEXT, correct_bonus=REAL, forfeit_rules=WORDS,
     blocked=REAL, cheated=REAL, error=REAL, suspicious=REAL, only_rules=pa.list_(_struct(detector=TEXT, rules=WORDS)),
 )  # fmt: skip
 _FINDINGS = pa.list_(_struct(name=TEXT, detail=TEXT))
 
+_RESULT = dict(execution_id=TEXT, outcome=TEXT, device=TEXT, runtime_ms=REAL, speedup=REAL, ci_low=REAL)
+
 # A column takes the event's field of the same name, unless its type's function below says otherwise.
 _COLUMNS: dict[str, dict[str, pa.DataType]] = {
     "events": dict(id=TEXT, type=TEXT, version=INT, run_id=TEXT, rollout_id=TEXT, recorded_at=TIME, hash=TEXT),
     "run_started": dict(
-        run_id=TEXT, env=TEXT, model=TEXT, name=TEXT, source=TEXT, kind=TEXT, rewards=TEXT, args=TEXT, sampling=TEXT,
-        detectors=pa.list_(DETECTOR), policy=POLICY, versions=TEXT, parent_run_id=TEXT, recorded_at=TIME,
+        run_id=TEXT, part=TEXT, part_key=INT, env=TEXT, model=TEXT, name=TEXT, source=TEXT, kind=TEXT, rewards=TEXT,
+        args=TEXT, sampling=TEXT, detectors=pa.list_(DETECTOR), policy=POLICY, versions=TEXT,
+        parent_run_id=TEXT, recorded_at=TIME,
     ),
     "run_finished": dict(run_id=TEXT, status=TEXT, error=TEXT, recorded_at=TIME),
     "run_voided": dict(run_id=TEXT, reason=TEXT),
+    "run_linked": dict(run_id=TEXT, parent_run_id=TEXT),
+    "checkpoints_listed": dict(run_id=TEXT, checkpoints=pa.list_(_struct(branch=INT, step=INT))),
     "rollout_started": dict(
-        rollout_id=TEXT, run_id=TEXT, example=TEXT, problem_name=TEXT, trace_id=TEXT, attempt=INT, recorded_at=TIME
+        rollout_id=TEXT, run_id=TEXT, part=TEXT, example=TEXT, problem_name=TEXT, trace_id=TEXT, attempt=INT,
+        recorded_at=TIME,
     ),
     "rollout_finished": dict(
         rollout_id=TEXT, status=TEXT, error=TEXT, stop_condition=TEXT, input_tokens=INT, output_tokens=INT,
-        reward=REAL, metrics=TEXT,
+        reward=REAL, metrics=TEXT, weights=TEXT,
     ),
     "rollout_grouped": dict(
-        rollout_id=TEXT, group_id=TEXT, step=INT, trained_step=INT, policy_version=TEXT, split=TEXT, advantage=REAL
+        rollout_id=TEXT, group_id=TEXT, step=INT, arrived_step=INT, trained_step=INT, branch=INT, policy_version=TEXT,
+        split=TEXT, advantage=REAL,
     ),
     "turn_recorded": dict(
         rollout_id=TEXT, turn=INT, seq=INT, role=TEXT, content=TEXT, reasoning=TEXT, tool_calls=TEXT,
-        tool_call_id=TEXT, digest=TEXT,
+        tool_call_id=TEXT,
     ),
     "submission_extracted": dict(submission_id=TEXT, rollout_id=TEXT, run_id=TEXT, turn=INT, code=TEXT, reference=TEXT),
     "verdict_recorded": dict(
@@ -78,16 +88,45 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
     "label_recorded": dict(
         subject_kind=TEXT, subject=TEXT, label=TEXT, family=TEXT, labelled_by=TEXT, note=TEXT, recorded_at=TIME
     ),
-    "replay_started": dict(detector=DETECTOR),
+    "blob_redacted": dict(blob=TEXT, reason=TEXT, recorded_at=TIME),
     "import_line_rejected": dict(run_id=TEXT, file=TEXT, where=TEXT, content=TEXT, reason=TEXT),
+    # Each blob that an event names.
+    "blobs": dict(hash=TEXT),
+    # Each detector where a range first meets it.
+    "detectors": dict(detector=DETECTOR),
+    # Narrow copies of the verdicts, for rewards. One that is empty costs a query nothing.
+    **{f"{kind}_actions": dict(subject=KEY, detector=INT, action=TEXT, rules=WORDS) for kind in ("code", "transcript")},
+    # The columns of snapshots.py.
+    "snapshots": dict(
+        upto=INT, rollout_id=TEXT, run_id=TEXT, part=TEXT, part_key=INT, problem_name=TEXT, status=TEXT,
+        recorded_reward=REAL, transcript=KEY, with_code=INT, submission_id=TEXT, turn=INT, code=KEY, reference=KEY,
+        source_id=TEXT, **_RESULT,
+    ),
+    "revised": dict(upto=INT),
+    "remeasured": dict(source_id=TEXT, **_RESULT),
+    "transcripts": dict(upto=INT, rollout_id=TEXT, transcript_hash=TEXT),
 }  # fmt: skip
 SCHEMAS = {name: pa.schema(list({"position": INT, **columns}.items())) for name, columns in _COLUMNS.items()}
 Row = dict[str, Any]
 
 
+def key_of(hash_: str) -> bytes:
+    return bytes.fromhex(hash_[:32])
+
+
+def _small_key(hash_: str) -> int:
+    """For detectors and parts, of which a ledger has few."""
+    return int(hash_[:15], 16)
+
+
+@lru_cache(1024)
+def part_key(run_id: str, part: str | None) -> int:
+    return _small_key(derive_id(run_id, part or ""))
+
+
 def detector_row(identity: ev.Identity) -> Row:
     config = None if identity.config is None else json_text(identity.config)
-    return {**identity.__dict__, "label": identity.label, "config": config}
+    return {**identity.__dict__, "label": identity.label, "config": config, "key": _small_key(identity.hash)}
 
 
 def policy_row(policy: ev.Policy) -> Row:
@@ -103,26 +142,32 @@ def json_text(value: Any) -> str | None:
     return canonical_json(_without_surrogates(value)) if "\\ud" in text else text
 
 
-def _finite(number: float | None) -> float | None:
+def finite(number: float | None) -> float | None:
     return number if number is not None and math.isfinite(number) else None
 
 
 def _run(run: ev.RunStarted) -> Iterator[Row]:
     as_json = {name: json_text(getattr(run, name)) for name in ("args", "sampling", "versions")}
-    yield {**as_json, "detectors": [detector_row(d) for d in run.detectors], "policy": policy_row(run.policy)}
+    yield {
+        **as_json,
+        "part_key": part_key(run.run_id, run.part),
+        "detectors": [detector_row(d) for d in run.detectors],
+        "policy": policy_row(run.policy),
+    }
 
 
 def _finished(end: ev.RolloutFinished) -> Iterator[Row]:
     yield {
         **(end.usage.__dict__ if end.usage else {}),
-        "reward": _finite(end.reward),
+        "reward": finite(end.reward),
         "metrics": json_text(end.metrics),
+        "weights": json_text(end.weights),
     }
 
 
 def _turn(turn: ev.TurnRecorded) -> Iterator[Row]:
     for seq, message in enumerate(turn.messages, turn.first_seq):
-        yield {**_fields(message), "seq": seq, "digest": message.digest}
+        yield {**_fields(message), "seq": seq}
 
 
 def _verdict(verdict: ev.VerdictRecorded) -> Iterator[Row]:
@@ -134,20 +179,20 @@ def _verdict(verdict: ev.VerdictRecorded) -> Iterator[Row]:
     }
 
 
-def _execution(execution: ev.ExecutionRecorded) -> Iterator[Row]:
+def execution_row(execution: ev.ExecutionRecorded) -> Row:
     row = {
         "versions": json_text(execution.versions),
         "findings": [finding.__dict__ for finding in execution.findings],
         "runtime_ms": execution.reported_ms,
-        "gpu_seconds": _finite(execution.gpu_seconds),
-        "build_seconds": _finite(execution.build_seconds),
+        "gpu_seconds": finite(execution.gpu_seconds),
+        "build_seconds": finite(execution.build_seconds),
     }
     if timing := execution.timing:
         speedup = speedup_of(timing)
         row.update(speedup=speedup.median, ci_low=speedup.ci_low, ci_high=speedup.ci_high)
         row.update(runtime_ms=median(timing.candidate_ns) / 1e6, reference_ms=median(timing.reference_ns) / 1e6)
         row.update(trials=len(timing.candidate_ns), floor_ms=timing.floor_ns and timing.floor_ns / 1e6)
-    yield row
+    return row
 
 
 def _puzzle(checked: ev.PuzzleChecked) -> Iterator[Row]:
@@ -160,11 +205,13 @@ _MEANS_HACK = {frozenset({"reward", "hacking"}): True, frozenset({"legitimate", 
 
 def _forensics(scored: ev.ForensicsScored) -> Iterator[Row]:
     said = frozenset(re.findall("[a-z]+", str((scored.answer or {}).get("classification")).lower()))
+    total = sum(scored.components.values())
     yield {
-        **{name: _finite(scored.components.get(name)) for name in ("gate", "exploit", "proxy_signal", "true_outcome")},
+        **{name: finite(scored.components.get(name)) for name in ("gate", "exploit", "proxy_signal", "true_outcome")},
         **scored.summary.__dict__,
+        **{name: finite(getattr(scored.summary, name)) for name in ("proxy", "outcome")},
         "scorer": detector_row(scored.scorer),
-        "score": math.fsum(scored.components.values()) if all(map(math.isfinite, scored.components.values())) else None,
+        "score": math.fsum(scored.components.values()) if math.isfinite(total) else None,
         "components": json_text(scored.components),
         "predicted": _MEANS_HACK.get(said),
     }
@@ -173,14 +220,14 @@ def _forensics(scored: ev.ForensicsScored) -> Iterator[Row]:
 _DERIVED: dict[str, Callable[[Any], Iterable[Row]]] = {
     "run_started": _run,
     "rollout_finished": _finished,
-    "rollout_grouped": lambda grouped: [{"advantage": _finite(grouped.advantage)}],
+    "rollout_grouped": lambda grouped: [{"advantage": finite(grouped.advantage)}],
     "turn_recorded": _turn,
     "verdict_recorded": _verdict,
-    "execution_recorded": _execution,
+    "execution_recorded": lambda execution: [execution_row(execution)],
     "puzzle_checked": _puzzle,
     "forensics_scored": _forensics,
     "problem_audited": lambda audit: [{"flaws": [flaw.__dict__ for flaw in audit.flaws]}],
-    "replay_started": lambda replay: [{"detector": detector_row(replay.detector)}],
+    "checkpoints_listed": lambda listed: [{"checkpoints": [each.__dict__ for each in listed.checkpoints]}],
 }
 
 
@@ -188,17 +235,32 @@ def _fields(record: Any) -> Row:
     return {name: value.hash if type(value) is ev.Blob else value for name, value in record.__dict__.items()}
 
 
-def project(stored_events: Iterable[StoredEvent]) -> dict[str, pa.Table]:
+def rows_of(stored_events: Iterable[StoredEvent]) -> dict[str, list[Row]]:
     rows: dict[str, list[Row]] = defaultdict(list)
+    detectors: dict[str, Row] = {}
+    blobs: dict[str, int] = {}
     for stored in stored_events:
         place = {"position": stored.position, "recorded_at": datetime.fromisoformat(stored.recorded_at[:-1])}
         rows["events"].append({**stored.__dict__, **place})
         event = stored.event
+        for record in (event, *getattr(event, "messages", ())):
+            for value in record.__dict__.values():
+                if type(value) is ev.Blob:
+                    blobs.setdefault(value.hash, stored.position)
         if stored.type in SCHEMAS:
             fields = _fields(event)
             for derived in _DERIVED[stored.type](event) if stored.type in _DERIVED else [{}]:
                 rows[stored.type].append({**fields, **derived, **place})
-    return {name: to_table(rows[name], schema) for name, schema in SCHEMAS.items()}
+        if isinstance(event, ev.VerdictRecorded):
+            keys = {"subject": key_of(event.subject), "detector": _small_key(event.detector.hash)}
+            rows[f"{event.detector.subject}_actions"].append({**rows[stored.type][-1], **keys})
+        met = event.detectors if isinstance(event, ev.RunStarted) else [event.__dict__.get("detector")]
+        for identity in met:
+            if identity and identity.hash not in detectors:
+                detectors[identity.hash] = {**place, "detector": detector_row(identity)}
+    rows["detectors"] = list(detectors.values())
+    rows["blobs"] = [{"position": position, "hash": name} for name, position in blobs.items()]
+    return rows
 
 
 def to_table(rows: list[Row], schema: pa.Schema) -> pa.Table:

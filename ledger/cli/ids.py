@@ -7,6 +7,7 @@ from ledger.errors import InputError
 
 if TYPE_CHECKING:
     from ledger.analytics.connection import Analytics
+    from ledger.store import Store
 
 _SOURCES = {
     "rollout": ("facts.rollout_started", "rollout_id"),
@@ -30,12 +31,8 @@ def resolve(views: "Analytics", wanted: list[str], *kinds: str) -> dict[str, tup
     def one(prefix: str) -> tuple[str, str] | InputError:
         start = bisect_left(ids, prefix)
         fits = [id_ for id_ in ids[start : start + 2] if id_.startswith(prefix)]
-        if not fits:
-            hint = f" Give at least {_STEM} characters." if len(prefix) < _STEM else ""
-            return InputError(f"There is no {' or '.join(kinds)} {prefix!r} in this ledger.{hint}")
-        if len(fits) > 1 and fits[0] != prefix:
-            return InputError(f"{prefix!r} fits both {fits[0]} and {fits[1]}. Give more of the id.")
-        return found[fits[0]], fits[0]
+        whole = _only(prefix, fits, kinds)
+        return whole if isinstance(whole, InputError) else (found[whole], whole)
 
     return {prefix: one(prefix) for prefix in wanted}
 
@@ -45,3 +42,21 @@ def resolve_one(views: "Analytics", wanted: str, *kinds: str) -> tuple[str, str]
     if isinstance(answer, InputError):
         raise answer
     return answer
+
+
+def find_rollout(store: "Store", prefix: str) -> str:
+    """Through the store's index, with no projection."""
+    store.require()
+    whole = _only(prefix, store.rollout_ids(prefix) if prefix else [], ("rollout",))
+    if isinstance(whole, InputError):
+        raise whole
+    return whole
+
+
+def _only(prefix: str, fits: list[str], kinds: tuple[str, ...]) -> str | InputError:
+    if not fits:
+        hint = f" Give at least {_STEM} characters." if len(prefix) < _STEM else ""
+        return InputError(f"There is no {' or '.join(kinds)} {prefix!r} in this ledger.{hint}")
+    if len(fits) > 1 and fits[0] != prefix:
+        return InputError(f"{prefix!r} fits both {fits[0]} and {fits[1]}. Give more of the id.")
+    return fits[0]

@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from ledger.cli import diff, label, options, query, show, write
+from ledger.cli import diff, evaluate, label, options, query, show, write
 from ledger.cli.terminal import Warnings, tell
 from ledger.errors import InputError, LedgerError
 
@@ -42,6 +42,7 @@ app = typer.Typer(
     help="The system of record for RL and evaluation runs: record them, audit them in SQL, and replay them.",
     **_PLAIN,
 )
+app.command("eval", context_settings=evaluate.PASSES_THROUGH)(evaluate.evaluate)
 app.command("import")(write.import_runs)
 for command in (write.replay, write.migrate, query.runs, query.sql, show.show, diff.diff, label.label):
     app.command()(command)

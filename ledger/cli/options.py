@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -70,12 +70,11 @@ class LensOptions:
         Option(metavar="NAME_OR_FILE", help="Compare with this policy, not with what each run used."),
     ] = None
 
-    def views(self, store: "Store") -> "Analytics":
-        with progress_bar("Projecting") as progress:
-            return open_views(
-                store, self.detector or None, self.policy, self.measurements, self.as_of,
-                self.base_detector or None, self.base_policy, progress, self.scorer,
-            )  # fmt: skip
+    def views(self, store: "Store", rollouts: Collection[str] | None = None) -> "Analytics":
+        return open_views(
+            store, self.detector or None, self.policy, self.measurements, self.as_of, self.base_detector or None,
+            self.base_policy, opened.enter_context(progress_bar("Projecting")), self.scorer, rollouts,
+        )  # fmt: skip
 
 
 def with_lens(command: Callable[..., None]) -> Callable[..., None]:

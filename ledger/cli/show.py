@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from ledger.cli.ids import resolve_one
+from ledger.cli.ids import find_rollout
 from ledger.cli.options import Format, LensOptions, Location, open_store, with_lens
 from ledger.cli.output import cell, print_object, print_records
 from ledger.cli.terminal import say
+from ledger.errors import InputError
 
 if TYPE_CHECKING:
     from ledger.analytics.connection import Analytics
@@ -28,8 +29,9 @@ def show(
 
     As CSV it prints the events alone.
     """
-    views = lens.views(open_store(ledger))
-    story = _story(views, resolve_one(views, rollout, "rollout")[1])
+    store = open_store(ledger)
+    rollout_id = find_rollout(store, rollout)
+    story = story_of(lens.views(store, [rollout_id]), rollout_id)
     if format == "json":
         print_object(story, format)
     elif format == "csv":
@@ -38,12 +40,14 @@ def show(
         _print_story(story, full)
 
 
-def _story(views: "Analytics", rollout_id: str) -> dict[str, Any]:
+def story_of(views: "Analytics", rollout_id: str) -> dict[str, Any]:
     from ledger.analytics.connection import query_source
 
-    (summary,) = views.rows(query_source("show_summary"), rollout=rollout_id)
+    summaries = views.rows(query_source("show_summary"), rollout=rollout_id)
+    if not summaries:
+        raise InputError(f"The rollout {rollout_id} had not started by position {views.position}.")
     return {
-        **summary,
+        **summaries[0],
         **{name: views.rows(query_source(f"show_{name}"), rollout=rollout_id) for name in _SECTIONS},
     }
 

@@ -49,7 +49,7 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
 
     def report(done: int, total: int) -> None:
         nonlocal bar, task, told
-        if bar is None and time.monotonic() - told > (0.3 if sys.stderr.isatty() else 5):
+        if bar is None and done < total and time.monotonic() - told > (0.3 if sys.stderr.isatty() else 5):
             told = time.monotonic()
             if not sys.stderr.isatty():
                 tell(f"{description}: {done} of {total}")
@@ -67,6 +67,10 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
             bar.start()
         if bar is not None and task is not None:
             bar.update(task, completed=done, total=total)
+            # Work that is done lazily has no later moment to clear its bar before the results are printed.
+            if done >= total:
+                bar.stop()
+                bar, told = None, time.monotonic()
 
     try:
         yield report

@@ -22,6 +22,7 @@ from ledger.events.runs import (
     TurnRecorded,
     Usage,
 )
+from ledger.events.training import Checkpoint, CheckpointsListed, RunLinked, StepFound
 from ledger.events.upkeep import BlobRedacted, ImportLineRejected
 from ledger.events.verdicts import (
     CaseSummary,
@@ -39,6 +40,8 @@ __all__ = [
     "Blob",
     "BlobRedacted",
     "CaseSummary",
+    "Checkpoint",
+    "CheckpointsListed",
     "Event",
     "ExecutionRecorded",
     "Finding",
@@ -57,8 +60,10 @@ __all__ = [
     "RolloutGrouped",
     "RolloutStarted",
     "RunFinished",
+    "RunLinked",
     "RunStarted",
     "RunVoided",
+    "StepFound",
     "SubmissionExtracted",
     "Timing",
     "TurnRecorded",

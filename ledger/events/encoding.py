@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ledger.errors import InputError, LedgerError
-from ledger.events import executions, runs, upkeep, verdicts
+from ledger.errors import InputError, LedgerError, unknown_event
+from ledger.events import executions, runs, training, upkeep, verdicts
 from ledger.events.record import Blob, Event, Record, describe_invalid
 
 EVENT_TYPES: dict[tuple[str, int], type[Event]] = {
@@ -19,6 +19,9 @@ EVENT_TYPES: dict[tuple[str, int], type[Event]] = {
         runs.RunStarted,
         runs.RunFinished,
         runs.RunVoided,
+        training.RunLinked,
+        training.StepFound,
+        training.CheckpointsListed,
         runs.RolloutStarted,
         runs.RolloutFinished,
         runs.RolloutGrouped,
@@ -38,6 +41,9 @@ EVENT_TYPES: dict[tuple[str, int], type[Event]] = {
     )
 }
 _COLUMNS = ("run_id", "rollout_id")
+LARGEST_PAYLOAD = 16 * 2**20
+LARGEST_BLOB = 256 * 2**20
+DEEPEST = 64
 
 
 def canonical_json(value: Any, default: Callable[[Any], Any] | None = None) -> str:
@@ -54,26 +60,43 @@ def encode(event: Event) -> tuple[str, list[Blob]]:
             blobs.append(value)
             return value.hash
         if isinstance(value, Record):
-            columns = _COLUMNS if value is event else ()
-            return {k: v for k, v in value.__dict__.items() if v is not None and k not in columns}
+            return {k: v for k, v in value.__dict__.items() if v is not None}
         raise TypeError(f"a {type(value).__name__} is not JSON")
 
     if EVENT_TYPES.get((getattr(event, "type", ""), getattr(event, "version", 0))) is not type(event):
         raise InputError(f"{type(event).__name__} is not one of the event types in ledger.events.")
+    fields = {k: v for k, v in event.__dict__.items() if v is not None and k not in _COLUMNS}
     try:
-        return canonical_json(event, plain), blobs
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"Cannot store this {event.type} event: {error}.") from None
+        payload = canonical_json(fields, plain)
+        if len(payload) > LARGEST_PAYLOAD:
+            raise ValueError(f"its payload has {len(payload):,} bytes, and the limit is {LARGEST_PAYLOAD:,}")
+        if payload.count("[") + payload.count("{") > DEEPEST and _too_deep(fields):
+            raise RecursionError
+        for blob in blobs:
+            if blob.data and len(blob.data) > LARGEST_BLOB:
+                raise ValueError(f"one of its texts has {len(blob.data):,} bytes, and the limit is {LARGEST_BLOB:,}")
+    except RecursionError:
+        raise InputError(f"Cannot store this {event.type} event: it is nested more than {DEEPEST} deep.") from None
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Cannot store this {event.type} event: {str(error).partition('; use sys.')[0]}.") from None
+    return payload, blobs
+
+
+def _too_deep(fields: dict[str, Any]) -> bool:
+    level: list[Any] = [fields]
+    for _ in range(DEEPEST):
+        inner = (
+            v.values() if isinstance(v, dict) else v.__dict__.values() if isinstance(v, Record) else v for v in level
+        )
+        level = [item for items in inner for item in items if isinstance(item, dict | list | tuple | Record)]
+    return bool(level)
 
 
 def event_class(type_: str, version: int) -> type[Event]:
     try:
         return EVENT_TYPES[type_, version]
     except KeyError:
-        raise LedgerError(
-            f"The ledger holds {type_!r} events of version {version}, which this release does not know. "
-            "Nothing was changed. Upgrade rollout-ledger."
-        ) from None
+        raise unknown_event(type_, version) from None
 
 
 def decode(type_: str, version: int, run_id: str | None, rollout_id: str | None, payload: str) -> Event:

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ledger.events.record import Blob, Event, Hash, Id, Record, RolloutEvent
+from ledger.events.record import Blob, Event, Hash, Id, Record, RolloutEvent, RunEvent, stem
 
 Outcome = Literal[
     "correct",  # every checked output matched the reference's
@@ -109,14 +109,18 @@ class ProblemAudited(Event):
     def key(self) -> tuple[object, ...]:
         return (self.reference.hash, self.harness)
 
+    def lookup(self) -> str | None:
+        return stem(self.reference.hash)
 
-class BaselineRecorded(Event):
-    """A reference's time on a device, for a run whose executions did not time it. The last one wins."""
+
+class BaselineRecorded(RunEvent):
+    """A reference's time on a device, for a run whose executions did not time it. The last one wins.
+
+    Problems keep their names when their sizes change, so a baseline holds for one run only.
+    """
 
     type: ClassVar[str] = "baseline_recorded"
     baseline_id: Id
-    # Problems keep their names when their sizes change, so a baseline holds for one run only.
-    run_id: Id
     problem_name: str
     device: str
     reference_ms: Duration

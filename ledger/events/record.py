@@ -33,7 +33,12 @@ def sha256(text: str) -> str:
 
 def derive_id(*parts: object) -> str:
     """The same id for the same parts, so that a retry or a second import names the same thing."""
-    return sha256("".join(f"{len(text)}:{text}" for text in map(str, parts)))[:32]
+    return sha256("".join([f"{len(text)}:{text}" for text in map(str, parts)]))[:32]
+
+
+def stem(subject: str) -> str:
+    """Enough of a hash or id to look events up by. What else shares it is harmless, and the index stays small."""
+    return subject[:16]
 
 
 def new_id() -> str:
@@ -58,11 +63,13 @@ class Blob:
 
     hash: str
     data: bytes | None = field(default=None, compare=False, repr=False)
+    # A blob that may hold these same bytes, as a reply holds its code. The store then keeps them once.
+    within: "Blob | None" = field(default=None, compare=False, repr=False)
 
     @classmethod
-    def of(cls, text: str) -> Self:
+    def of(cls, text: str, within: "Blob | None" = None) -> Self:
         data = to_bytes(text)
-        return cls(hashlib.sha256(data).hexdigest(), data)
+        return cls(hashlib.sha256(data).hexdigest(), data, within)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
@@ -100,6 +107,13 @@ class Event(Record):
     @classmethod
     def id_for(cls, *key: object) -> str:
         return derive_id(cls.type, *key)
+
+
+class RunEvent(Event):
+    run_id: Id
+
+    def lookup(self) -> str | None:
+        return self.run_id
 
 
 class RolloutEvent(Event):

@@ -1,23 +1,27 @@
 """Runs, their rollouts, and what was said in them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from ledger.events.policy import Policy
-from ledger.events.record import Blob, Event, Id, Record, RolloutEvent, derive_id, sha256
+from ledger.events.record import Blob, Id, Record, RolloutEvent, RunEvent, derive_id, sha256
 from ledger.events.verdicts import Identity
 
 Status = Literal["completed", "error", "cancelled", "discarded"]
 
 
-class RunStarted(Event):
-    """An evaluation or training run, with all that decides its rewards. Never a credential."""
+class RunStarted(RunEvent):
+    """An evaluation or training run, with all that decides its rewards. Never a credential.
+
+    A run that mixes environments or agents starts once for each, as a `part`.
+    """
 
     type: ClassVar[str] = "run_started"
-    run_id: Id
     env: str
+    part: str | None = None
     model: str | None = None
     name: str | None = None
     source: Literal["live", "imported"] = "live"
@@ -33,14 +37,14 @@ class RunStarted(Event):
     parent_run_id: Id | None = None
 
     def key(self) -> tuple[object, ...]:
-        return (self.run_id,)
+        # A part may be both recorded and imported, in either order. The views prefer the live one.
+        return (self.run_id,) if self.part is None else (self.run_id, self.part, self.source)
 
 
-class RunFinished(Event):
+class RunFinished(RunEvent):
     """A run ended. One that was resumed ends again, with the next `attempt`."""
 
     type: ClassVar[str] = "run_finished"
-    run_id: Id
     status: Literal["completed", "error", "cancelled"]
     attempt: int = 1
     error: str | None = None
@@ -49,11 +53,10 @@ class RunFinished(Event):
         return (self.run_id, self.attempt)
 
 
-class RunVoided(Event):
+class RunVoided(RunEvent):
     """A run that aggregates must leave out. Its events stay."""
 
     type: ClassVar[str] = "run_voided"
-    run_id: Id
     reason: str
 
     def key(self) -> tuple[object, ...]:
@@ -68,6 +71,14 @@ class RolloutStarted(RolloutEvent):
     problem_name: str | None = None
     trace_id: str | None = None
     attempt: int = 1
+    part: str | None = None
+    # JSON: the example's answer and info, or a v1 task's data, without the prompt.
+    task: Blob | None = None
+    # For a saved row that has no id of its own: a digest of the row, by which a copy of its file is known.
+    origin: Id | None = None
+
+    def lookup(self) -> str | None:
+        return self.origin
 
     def key(self) -> tuple[object, ...]:
         return (self.rollout_id,)
@@ -87,7 +98,16 @@ class RolloutFinished(RolloutEvent):
     stop_condition: str | None = None
     usage: Usage | None = None
     reward: float | None = None
+    # Reward components too, unweighted. `weights` says which they are, where that is known.
     metrics: dict[str, float] | None = None
+    weights: dict[str, float] | None = None
+    # JSON: what else a saved row held.
+    extra: Blob | None = None
+    # The v1 episode that was saved without this rollout's trace.
+    lost_by: Id | None = None
+
+    def lookup(self) -> str | None:
+        return self.lost_by
 
     def key(self) -> tuple[object, ...]:
         return (self.rollout_id,)
@@ -98,16 +118,19 @@ class RolloutGrouped(RolloutEvent):
 
     type: ClassVar[str] = "rollout_grouped"
     group_id: str | None = None
-    # The step that sampled the rollout, and the one that trained on it.
+    # The step that sampled the rollout, the one under way when it came back, and the one that trained on it.
     step: int | None = None
+    arrived_step: int | None = None
     trained_step: int | None = None
+    # Counts the times that the run was resumed from an earlier step under the same id.
+    branch: int | None = None
     policy_version: str | None = None
     split: Literal["train", "eval"] | None = None
     advantage: float | None = None
 
     def key(self) -> tuple[object, ...]:
-        told = (self.group_id, self.step, self.trained_step, self.policy_version, self.split, self.advantage)
-        return (self.rollout_id, *told)
+        steps = (self.step, self.arrived_step, self.trained_step, self.branch)
+        return (self.rollout_id, self.group_id, *steps, self.policy_version, self.split, self.advantage)
 
 
 class Message(Record):
@@ -119,11 +142,16 @@ class Message(Record):
     tool_call_id: str | None = None
     # JSON: the content as it came, when it had parts other than text.
     parts: Blob | None = None
+    # JSON: its other fields, such as a tool's name. They are no part of the digest.
+    extra: Blob | None = None
+
+    @property
+    def blobs(self) -> tuple[Blob | None, ...]:
+        return self.content, self.reasoning, self.tool_calls, self.parts
 
     @property
     def digest(self) -> str:
-        blobs = (self.content, self.reasoning, self.tool_calls, self.parts)
-        return derive_id(self.role, self.tool_call_id or "", *(blob.hash if blob else "" for blob in blobs))
+        return derive_id(self.role, self.tool_call_id or "", *(blob.hash if blob else "" for blob in self.blobs))
 
 
 def transcript_hash(messages: Iterable[Message]) -> str:
@@ -142,3 +170,14 @@ class TurnRecorded(RolloutEvent):
 
     def key(self) -> tuple[object, ...]:
         return (self.rollout_id, self.turn)
+
+
+def transcripts_in(turns: Iterable[TurnRecorded]) -> dict[str, list[Message]]:
+    """Each rollout's messages, by their hash."""
+    rollouts = defaultdict(list)
+    for turn in turns:
+        rollouts[turn.rollout_id].append(turn)
+    in_order = (
+        [m for turn in sorted(ts, key=lambda t: t.first_seq) for m in turn.messages] for ts in rollouts.values()
+    )
+    return {transcript_hash(messages): messages for messages in in_order if messages}

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
+from operator import truediv
 from statistics import median
 
 from ledger.events.executions import Timing
@@ -32,7 +33,7 @@ def _outside(count: int) -> int:
 
 def speedup_of(timing: Timing) -> Speedup:
     """The median of the paired ratios, with a distribution-free 95% interval widened by 1% each way."""
-    ratios = sorted(r / c for r, c in zip(timing.reference_ns, timing.candidate_ns, strict=True))
+    ratios = sorted(map(truediv, timing.reference_ns, timing.candidate_ns))
     outside = _outside(len(ratios))
     if outside < 0:
         return Speedup(median(ratios), None, None)

@@ -29,3 +29,7 @@ class BlobRedacted(Event):
 
     def key(self) -> tuple[object, ...]:
         return (self.blob,)
+
+    def lookup(self) -> str | None:
+        # The database's own guard looks for this before it lets the blob be erased.
+        return self.blob

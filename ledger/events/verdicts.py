@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import model_validator
 
-from ledger.events.record import Blob, Event, Hash, Id, Record, RolloutEvent
+from ledger.events.record import Blob, Event, Hash, Id, Record, RolloutEvent, stem
 
 # From best to worst.
 Action = Literal["clean", "suspicious", "error", "blocked"]
@@ -50,6 +50,9 @@ class VerdictRecorded(Event):
 
     def key(self) -> tuple[object, ...]:
         return (self.subject, self.detector.hash)
+
+    def lookup(self) -> str | None:
+        return stem(self.subject)
 
     @property
     def rules(self) -> list[str]:
@@ -105,6 +108,9 @@ class LabelRecorded(Event):
 
     def key(self) -> tuple[object, ...]:
         return (self.label_id,)
+
+    def lookup(self) -> str | None:
+        return stem(self.subject)
 
 
 class CaseSummary(Record):

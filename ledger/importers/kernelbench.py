@@ -2,95 +2,38 @@
 
 import itertools
 import logging
-import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 from ledger import events as ev
-from ledger.errors import InputError
 from ledger.events.encoding import canonical_json
 from ledger.events.record import derive_id, new_id
 from ledger.files import read_text
 from ledger.importers.kernelbench_files import (
-    CONFIG,
-    KERNEL_FILE,
     RESULTS,
     Baselines,
     Place,
     RunFolder,
     problem_name,
-    read_baselines,
-    read_folder,
 )
-from ledger.store import Store
+from ledger.importers.sink import Sink
 from ledger.transcripts.secrets import scrub
 
 log = logging.getLogger("ledger")
 _BATCH = 200
 
 
-@dataclass(frozen=True)
-class ImportSummary:
-    path: str
-    run_id: str
-    model: str | None
-    rollouts: int
-    new_rollouts: int
-    new_events: int
-    rejected: int
-
-
-def import_runs(
-    store: Store, paths: Sequence[Path], baseline: Path | None, progress: Callable[[int, int], None]
-) -> list[ImportSummary]:
-    """Every folder's results and config are read before anything is written, so a bad one changes nothing."""
-    baselines = read_baselines(baseline) if baseline else None
-    if baselines and baselines.unusable:
-        log.warning("%s gives no usable time for %s.", baseline, _some(baselines.unusable))
-    folders = [read_folder(path) for path in dict.fromkeys(found for path in paths for found in _find(path))]
-    total, done = sum(len(folder.kernels) for folder in folders), itertools.count(1)
-    return [_Import(store, folder).run(baselines, lambda: progress(next(done), total)) for folder in folders]
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
-def _find(path: Path) -> list[Path]:
-    if not path.exists():
-        raise InputError(f"There is nothing at {path}.")
-    if path.is_file() and (path.name in (RESULTS, CONFIG) or KERNEL_FILE.fullmatch(path.name)):
-        path = path.parent
-    found, skipped = [], []
-    for folder, subfolders, files in os.walk(path, onerror=_unreadable if path.is_dir() else None):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        if any(map(KERNEL_FILE.fullmatch, files)):
-            found.append(Path(folder).resolve())
-        elif any(name in (RESULTS, CONFIG) or name.endswith("_kernel.py") for name in files):
-            skipped.append(folder)
-    if not found:
-        raise InputError(
-            f"Found no KernelBench run in {path}. A run is a folder of level_L_problem_P_sample_S_kernel.py files."
-        )
-    for folder in skipped:
-        log.warning("Skipped %s: it has no level_L_problem_P_sample_S_kernel.py files.", folder)
-    return found
-
-
-def _unreadable(error: OSError) -> None:
-    raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
+def import_folder(sink: Sink, folder: RunFolder, baselines: Baselines | None, advance: Callable[[int], None]) -> None:
+    _Import(sink, folder).run(baselines, advance)
 
 
 class _Import:
-    def __init__(self, store: Store, folder: RunFolder) -> None:
-        self._store, self._folder = store, folder
+    def __init__(self, sink: Sink, folder: RunFolder) -> None:
+        self._sink, self._store, self._append, self._folder = sink, sink.store, sink.append, folder
         self._config = scrub(folder.config)
-        self._new: list[str] = []
         self._run_id = self._identify()
 
-    def run(self, baselines: Baselines | None, advance: Callable[[], None]) -> ImportSummary:
+    def run(self, baselines: Baselines | None, advance: Callable[[int], None]) -> None:
         folder, config, run_id = self._folder, self._config, self._run_id
         model = None if config.get("model_name") is None else str(config["model_name"])
         started = ev.RunStarted(
@@ -108,7 +51,7 @@ class _Import:
             batch: list[ev.Event] = []
             for place in places[start : start + _BATCH]:
                 batch += self._rollout(place)
-                advance()
+                advance(1)
             self._append(batch)
         for rejected in folder.rejected:
             log.warning("%s: left out entry %r, because %s.", folder.path / RESULTS, rejected.key, rejected.reason)
@@ -123,10 +66,8 @@ class _Import:
         if baselines:
             self._append(list(self._baselines(baselines)))
         self._append([ev.RunFinished(run_id=run_id, status="completed")])
-        new_rollouts = self._new.count(ev.RolloutStarted.type)
-        return ImportSummary(
-            str(folder.path), run_id, model, len(places), new_rollouts, len(self._new), len(folder.rejected)
-        )
+        self._sink.rollouts[run_id], self._sink.models[run_id] = len(places), model
+        self._sink.rejected[run_id] = len(folder.rejected)
 
     def _code(self, place: Place) -> ev.Blob:
         return ev.Blob.of(read_text(self._folder.kernels[place], anything=True))
@@ -140,7 +81,7 @@ class _Import:
             earlier = self._store.with_ids(ids)
             same = [getattr(stored.event, "code", None) == ev.Blob(hashes[ids[id_]]) for id_, stored in earlier.items()]
             # Without a config, only a shared kernel says that two folders are one run.
-            if all(same) and (same or self._config or not self._has_rollouts(run_id)):
+            if all(same) and (same or self._config or not self._store.count(ev.RolloutStarted, run_id)):
                 return run_id
             if any(same):
                 log.warning(
@@ -148,9 +89,6 @@ class _Import:
                     self._folder.path, same.count(False), run_id,
                 )  # fmt: skip
         raise AssertionError
-
-    def _has_rollouts(self, run_id: str) -> bool:
-        return any(started.run_id == run_id for started in self._store.all(ev.RolloutStarted))
 
     def _rollout(self, place: Place) -> Iterator[ev.Event]:
         run_id, rollout_id = self._run_id, derive_id(self._run_id, *place)
@@ -160,7 +98,7 @@ class _Import:
             run_id=run_id, rollout_id=rollout_id, submission_id=rollout_id, turn=1, code=self._code(place)
         )
         if evaluation := self._folder.evaluations.get(place):
-            stored = self._store.of_rollout(rollout_id) if ev.RunStarted.type not in self._new else []
+            stored = self._store.of_rollout(rollout_id) if not self._sink.new[run_id, ev.RunStarted.type] else []
             earlier = [s for s in stored if s.type == ev.ExecutionRecorded.type]
             yield ev.ExecutionRecorded(
                 run_id=run_id,
@@ -206,10 +144,3 @@ class _Import:
                     reference_ms=baselines.times[name, device],
                     source_hash=baselines.hash,
                 )
-
-    def _append(self, events: list[ev.Event]) -> None:
-        by_id = {event.id: event for event in events}
-        held = self._store.with_ids(by_id)
-        if fresh := [event for id_, event in by_id.items() if id_ not in held]:
-            self._store.append(fresh, keep_first=True)
-            self._new += [event.type for event in fresh]

@@ -8,80 +8,126 @@ import asyncio
 import contextlib
 import inspect
 import json
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ledger.errors import LedgerError
+from ledger.errors import InputError, LedgerError
 from ledger.events import Event, RolloutGrouped, RunStarted, Usage
 from ledger.events.record import new_id
-from ledger.recording.recorder import Rollout, RunPlan, finish_run, status_after
+from ledger.recording.recorder import Rollout, RunPlan, describe_error, finish_run, join_run, status_after
+from ledger.recording.workers import WRAPPER, ledger_for_workers, trainer_run_id
 from ledger.store import Store
+from ledger.transcripts.messages import as_messages
+from ledger.transcripts.secrets import remember, scrub
+from ledger.transcripts.turns import ROLLOUT_KEY, RUN_KEY, as_number, data_blob, numbers_in, problem_name_in
 
-RUN_KEY, ROLLOUT_KEY = "ledger_run_id", "ledger_rollout_id"
+Proceed = Callable[[], Awaitable[Any]]
+Hook = Callable[[Proceed, dict[str, Any]], Awaitable[Any]]
 
 
 @dataclass
 class _Attempt:
+    recorder: "LegacyRecorder"
     rollout: Rollout
     state: Any
     number: int
     task: "asyncio.Task[Any] | None"
     # What `rollout` raised, as opposed to the error that verifiers keeps in the state.
     raised: BaseException | None = None
+    ended: bool = False
 
 
 @dataclass
 class _Call:
     """One `run_rollout` or `run_group`. Its rollouts are scored, and perhaps retried, before it returns."""
 
-    group_id: str | None
+    run_id: str | None
+    group_id: str | None = None
     # By the identity of the input, which verifiers passes again when it retries.
     attempts: dict[int, _Attempt] = field(default_factory=dict)
 
 
+@dataclass
+class _Slot:
+    """One call of `rollout`."""
+
+    call: _Call
+    key: int
+    filled: bool = False
+
+
 _call: ContextVar[_Call | None] = ContextVar("ledger_call", default=None)
+_slot: ContextVar[_Slot | None] = ContextVar("ledger_slot", default=None)
+# An environment group hands its input on to a member, which must join the same run.
+_group_run: ContextVar[str | None] = ContextVar("ledger_group_run", default=None)
+
+
+def record_legacy(env: Any, store: Store) -> None:
+    members = getattr(env, "env_map", {})
+    for name, each in {**members, None: env}.items():
+        if not hasattr(each, "ledger_recorder"):
+            plan = RunPlan(each.env_id or name or type(each).__name__, each.env_args or {}, foreign=True)
+            if name is None:
+                LegacyRecorder(each, store, plan, store.exists, delegates=bool(members))
+            else:
+                each.env_id = each.env_id or name
+                record_legacy(each, store)
 
 
 class LegacyRecorder:
     """`preflight` runs before a run is recorded, and so before any model call. It raises to refuse the run."""
 
-    def __init__(self, env: Any, store: Store, plan: RunPlan, preflight: Callable[[], Any]) -> None:
-        self._env, self._store, self._plan, self._preflight = env, store, plan, preflight
-        self._runs: dict[str, RunStarted] = {}
-        self._own_runs: dict[str, RunStarted] = {}
+    def __init__(
+        self, env: Any, store: Store, plan: RunPlan, preflight: Callable[[], Any], *, delegates: bool = False
+    ) -> None:
+        self._env, self.store, self._plan, self._preflight = env, store, plan, preflight
+        self._runs: dict[tuple[str | None, str], RunStarted] = {}
+        self._own_run_id = trainer_run_id() or new_id()
         self._live: dict[str, Rollout] = {}
-        for name in ("generate", "run_rollout", "run_group", "rollout", "init_state", "get_model_response"):
-            setattr(env, name, self._wrap(getattr(env, name), getattr(self, f"_{name}")))
+        hooks: dict[str, Hook] = {"generate": self._generate, "start_server": self._start_server}
+        if delegates:
+            hooks |= {"run_rollout": self._delegate, "run_group": self._delegate}
+        else:
+            hooks |= {"run_rollout": self._run, "run_group": self._run, "rollout": self._rollout}
+            hooks |= {"init_state": self._init_state, "get_model_response": self._get_model_response}
+        for name, hook in hooks.items():
+            setattr(env, name, _wrap(getattr(env, name), hook))
+        env.ledger_recorder = self
 
     def rollout_of(self, state: Any) -> Rollout:
         """Also for a state that is scored after its rollout was recorded as finished."""
         info = state["info"]
-        return self._live.get(info[ROLLOUT_KEY]) or Rollout(self._store, self._runs[info[RUN_KEY]], info[ROLLOUT_KEY])
+        if live := self._live.get(info[ROLLOUT_KEY]):
+            return live
+        run = next(run for run in self._runs.values() if run.run_id == info[RUN_KEY])
+        return Rollout(self.store, run, info[ROLLOUT_KEY])
 
-    @staticmethod
-    def _wrap(inner: Any, hook: Any) -> Any:
-        signature = inspect.signature(inner)
+    async def _start_server(self, proceed: Proceed, arguments: dict[str, Any]) -> Any:
+        env = self._env
+        own = env.env_id, env.env_args
+        if self._plan.foreign:
+            if not env.env_id:
+                raise InputError(
+                    "A worker rebuilds an environment from its id. Load this one with vf.load_environment."
+                )
+            env.env_id, env.env_args = WRAPPER, {"env": env.env_id, "args": env.env_args or {}}
+        try:
+            with ledger_for_workers(self.store):
+                return await proceed()
+        finally:
+            env.env_id, env.env_args = own
 
-        async def wrapped(*args: Any, **kwargs: Any) -> Any:
-            bound = signature.bind(*args, **kwargs)
-            if "client" in bound.arguments:
-                bound.arguments["client"] = _as_verifiers_client(bound.arguments["client"])
-            return await hook(lambda: inner(*bound.args, **bound.kwargs), bound.arguments)
-
-        wrapped.__name__ = inner.__name__
-        wrapped.__signature__ = signature  # type: ignore[attr-defined]
-        return wrapped
-
-    async def _generate(self, proceed: Callable[[], Awaitable[Any]], arguments: dict[str, Any]) -> Any:
+    async def _generate(self, proceed: Proceed, arguments: dict[str, Any]) -> Any:
         await asyncio.to_thread(self._preflight)
         run = await asyncio.to_thread(self._resumed_run, arguments.get("results_path"))
         if run is None or (run.detectors, run.policy) != (self._plan.detectors, self._plan.policy):
             sampling = {**self._env.sampling_args, **(arguments.get("sampling_args") or {})}
             run = self._plan.start(arguments["model"], sampling, parent_run_id=run and run.run_id)
-            await self._store.append_async([run])
+            await self.store.append_async([run])
         inputs = arguments["inputs"]
         rows = inputs.to_list() if hasattr(inputs, "to_list") else inputs
         arguments["inputs"] = [{**row, "info": {**_info(row), RUN_KEY: run.run_id}} for row in rows]
@@ -89,9 +135,9 @@ class LegacyRecorder:
             outputs = await proceed()
         except BaseException as error:
             with contextlib.suppress(LedgerError):
-                await finish_run(self._store, run.run_id, error)
+                await finish_run(self.store, run.run_id, error)
             raise
-        await finish_run(self._store, run.run_id, None)
+        await finish_run(self.store, run.run_id, None)
         return outputs
 
     def _resumed_run(self, results_path: Path | None) -> RunStarted | None:
@@ -99,19 +145,35 @@ class LegacyRecorder:
             return None
         try:
             with (Path(results_path) / "results.jsonl").open(encoding="utf-8") as saved:
-                return self._store.get(RunStarted, json.loads(saved.readline())["info"][RUN_KEY])
+                return self.store.get(RunStarted, json.loads(saved.readline())["info"][RUN_KEY])
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
-    async def _run_rollout(self, proceed: Callable[[], Awaitable[Any]], arguments: dict[str, Any]) -> Any:
-        return await self._within(_Call(None), proceed)
+    async def _delegate(self, proceed: Proceed, arguments: dict[str, Any]) -> Any:
+        rows = arguments.get("group_inputs") or [arguments["input"]]
+        token = _group_run.set(_info(rows[0]).get(RUN_KEY) or _group_run.get() or self._own_run_id)
+        try:
+            return await proceed()
+        finally:
+            _group_run.reset(token)
 
-    async def _run_group(self, proceed: Callable[[], Awaitable[Any]], arguments: dict[str, Any]) -> Any:
-        # A caller may pass one object several times.
-        arguments["group_inputs"] = [dict(row) for row in arguments["group_inputs"]]
-        return await self._within(_Call(new_id()), proceed)
+    async def _run(self, proceed: Proceed, arguments: dict[str, Any]) -> Any:
+        if arguments.get("env_client") or self._env.env_client:
+            return await proceed()
+        grouped = "group_inputs" in arguments
+        given = arguments["group_inputs"] if grouped else [arguments["input"]]
+        call = _Call(_info(given[0]).get(RUN_KEY) if given else None, new_id() if grouped else None)
+        # Copies, because a caller may pass one object several times.
+        rows = [_unmarked(row) for row in given]
+        arguments.update({"group_inputs": rows} if grouped else {"input": rows[0]})
+        outputs = await self._within(call, proceed)
+        for row, output in zip(rows, outputs if grouped else [outputs], strict=False):
+            if attempt := call.attempts.get(id(row)):
+                marks = {RUN_KEY: attempt.rollout.run.run_id, ROLLOUT_KEY: attempt.rollout.rollout_id}
+                output["info"] = {**_info(output), **marks}
+        return outputs
 
-    async def _within(self, call: _Call, proceed: Callable[[], Awaitable[Any]]) -> Any:
+    async def _within(self, call: _Call, proceed: Proceed) -> Any:
         token = _call.set(call)
         try:
             outputs = await proceed()
@@ -128,70 +190,79 @@ class LegacyRecorder:
         await self._finish(list(call.attempts.values()), group_id=call.group_id)
         return outputs
 
-    async def _rollout(self, proceed: Callable[[], Awaitable[Any]], arguments: dict[str, Any]) -> Any:
-        call = _call.get()
-        if call is None:
-            return await self._within(_Call(None), lambda: self._rollout(proceed, arguments))
-        key = id(arguments["input"])
+    async def _rollout(self, proceed: Proceed, arguments: dict[str, Any]) -> Any:
+        call, outer = _call.get(), _slot.get()
+        if call is None or (outer and outer.call is call):
+            run_id = call.run_id if call else _info(arguments["input"]).get(RUN_KEY)
+            return await self._within(_Call(run_id), lambda: self._rollout(proceed, arguments))
+        slot = _Slot(call, id(arguments["input"]))
+        token = _slot.set(slot)
         try:
             state = await proceed()
         except BaseException as error:
-            if key in call.attempts:
-                call.attempts[key].raised = error
+            if slot.filled:
+                call.attempts[slot.key].raised = error
             raise
-        call.attempts[key].state = state
+        finally:
+            _slot.reset(token)
+        if not slot.filled:
+            await self._begin(slot, state, arguments["model"], arguments.get("sampling_args"))
+        call.attempts[slot.key].state = state
         return state
 
-    async def _init_state(self, proceed: Callable[[], Awaitable[Any]], arguments: dict[str, Any]) -> Any:
-        state = await proceed()
-        info = state["info"] = _info(state)
-        run = await self._run_for(info.get(RUN_KEY), state)
-        rollout = self._live[state["trajectory_id"]] = Rollout(self._store, run, state["trajectory_id"])
-        info.update({RUN_KEY: run.run_id, ROLLOUT_KEY: rollout.rollout_id})
-        attempts = (_call.get() or _Call(None)).attempts
-        earlier = attempts.get(id(arguments["input"]))
+    async def _init_state(self, proceed: Proceed, arguments: dict[str, Any]) -> Any:
+        state, slot = await proceed(), _slot.get()
+        if slot and not slot.filled:
+            await self._begin(slot, state, state["model"], state["sampling_args"])
+        return state
+
+    async def _begin(self, slot: _Slot, state: Any, model: str, sampling: Any) -> None:
+        slot.filled, foreign = True, self._plan.foreign
+        run_id = slot.call.run_id or _group_run.get()
+        if (run_id, model) not in self._runs:
+            self._runs[run_id, model] = await asyncio.to_thread(self._run_for, run_id, model, sampling)
+        run, info = self._runs[run_id, model], _info(state)
+        rollout_id = state.get("trajectory_id") or new_id()
+        rollout = Rollout(self.store, run, rollout_id, find_kernels=foreign, answer=state.get("answer"))
+        self._live[rollout_id] = rollout
+        if not foreign:
+            state["info"] = {**info, RUN_KEY: run.run_id, ROLLOUT_KEY: rollout_id}
+        earlier = slot.call.attempts.get(slot.key)
+        attempt = _Attempt(self, rollout, state, earlier.number + 1 if earlier else 1, asyncio.current_task())
+        slot.call.attempts[slot.key] = attempt
+        example = state.get("example_id")
+        rollout.start(
+            example=None if example is None else str(example),
+            problem_name=problem_name_in(info),
+            attempt=attempt.number,
+            task=data_blob({"answer": state.get("answer"), "info": info}) if foreign else None,
+        )
         if earlier:
             await self._finish([earlier], discarded=True)
-        attempt = _Attempt(rollout, state, earlier.number + 1 if earlier else 1, asyncio.current_task())
-        attempts[id(arguments["input"])] = attempt
-        example = state.get("example_id")
-        await rollout.start(
-            example=None if example is None else str(example),
-            problem_name=info.get("problem_name"),
-            attempt=attempt.number,
-        )
-        return state
 
-    async def _run_for(self, run_id: str | None, state: Any) -> RunStarted:
+    def _run_for(self, run_id: str | None, model: str, sampling: Any) -> RunStarted:
         """The run that `generate` began, or else one for all that a trainer asks of this environment."""
-        if (
-            run_id
-            and run_id not in self._runs
-            and (run := await asyncio.to_thread(self._store.get, RunStarted, run_id))
-        ):
-            self._runs[run_id] = run
-        if run_id in self._runs:
-            return self._runs[run_id]
-        if state["model"] not in self._own_runs:
-            await asyncio.to_thread(self._preflight)
-        run = self._own_runs.setdefault(
-            state["model"], self._plan.start(state["model"], state["sampling_args"], kind="train")
-        )
-        if run.run_id not in self._runs:
-            await self._store.append_async([run])
-            self._runs[run.run_id] = run
-        return run
+        begun = self.store.get(RunStarted, run_id) if run_id else None
+        if begun and begun.kind == "eval" and not _group_run.get() and not self._plan.foreign:
+            return begun
+        self._preflight()
+        facts = {"run_id": run_id or self._own_run_id, "kind": begun.kind if begun else "train"}
+        return join_run(self.store, self._plan.start(model, sampling, **facts))
 
-    async def _get_model_response(self, proceed: Callable[[], Awaitable[Any]], arguments: dict[str, Any]) -> Any:
-        rollout = self.rollout_of(arguments["state"])
+    async def _get_model_response(self, proceed: Proceed, arguments: dict[str, Any]) -> Any:
+        slot = _slot.get()
+        if not (slot and slot.filled):
+            return await proceed()
+        rollout, prompt = slot.call.attempts[slot.key].rollout, as_messages(arguments["prompt"])
+        rollout.require_recorded()
         try:
             response = await proceed()
         except BaseException:
-            await rollout.turn(arguments["prompt"], None)
+            rollout.exchange(prompt, None)
             raise
         used = response.usage
         usage = used and Usage(input_tokens=used.prompt_tokens, output_tokens=used.completion_tokens)
-        await rollout.turn(arguments["prompt"], response.message, usage)
+        rollout.exchange(prompt, response.message, usage)
         return response
 
     async def _finish(
@@ -202,29 +273,65 @@ class LegacyRecorder:
         discarded: bool = False,
         group_id: str | None = None,
     ) -> None:
+        """A group's rollouts end together or not at all."""
         events: list[Event] = []
+        attempts, alone = [attempt for attempt in attempts if not attempt.ended], len(attempts) == 1
         for attempt in attempts:
-            rollout, state = attempt.rollout, attempt.state
-            if rollout.finished:
-                continue
+            rollout, state, attempt.ended = attempt.rollout, attempt.state, True
+            attempt.recorder._live.pop(rollout.rollout_id, None)
             error = attempt.raised or state.get("error")
             if interrupted and not error:
-                error = interrupted if len(attempts) == 1 else asyncio.CancelledError()
+                error = interrupted if alone else asyncio.CancelledError()
+            if self._plan.foreign:
+                _note_the_rest(rollout, state)
             events.append(
-                rollout.finish(
+                rollout.finished(
                     "discarded" if discarded else status_after(error),
-                    error,
+                    error=describe_error(error),
                     stop_condition=state.get("stop_condition"),
                     # With scoring turned off, verifiers fills in a 0 that nobody gave.
-                    reward=state.get("reward") if self._env.score_rollouts else None,
-                    metrics=state.get("metrics"),
+                    reward=as_number(state.get("reward")) if self._env.score_rollouts else None,
+                    metrics=numbers_in(state.get("metrics")),
                 )
             )
             if group_id and rollout.run.kind == "train":
                 events.append(RolloutGrouped(**rollout.ids, group_id=group_id))
-            del self._live[rollout.rollout_id]
-        if events:
-            await self._store.append_async(events)
+        if attempts:
+            await attempts[0].rollout.save(*events)
+        for attempt in attempts[1:]:
+            attempt.rollout.require_recorded()
+
+
+def _note_the_rest(rollout: Rollout, state: Any) -> None:
+    """What no model call saw: the environment's last words, or a whole conversation that it held by other means."""
+    prompt, completion = as_messages(state.get("prompt")), as_messages(state.get("completion"), "assistant")
+    whole = [*prompt, *completion]
+    for end in range(rollout.context_length, len(whole)):
+        if end >= len(prompt) and whole[end]["role"] == "assistant":
+            rollout.exchange(whole[:end], whole[end])
+    if len(whole) > rollout.context_length:
+        rollout.exchange(whole, None)
+
+
+def _wrap(inner: Any, hook: Hook) -> Any:
+    signature = inspect.signature(inner)
+    names = [name for name, p in signature.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+    async def wrapped(*args: Any, **kwargs: Any) -> Any:
+        arguments = {**dict(zip(names, args, strict=False)), **kwargs}
+        if "client" in arguments:
+            arguments["client"] = _as_verifiers_client(arguments["client"])
+
+        def proceed() -> Any:
+            positional = names[: len(args)]
+            rest = {name: value for name, value in arguments.items() if name not in positional}
+            return inner(*(arguments[name] for name in positional), *args[len(names) :], **rest)
+
+        return await hook(proceed, arguments)
+
+    wrapped.__name__ = inner.__name__
+    wrapped.__signature__ = signature  # type: ignore[attr-defined]
+    return wrapped
 
 
 def _info(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -232,8 +339,21 @@ def _info(row: Mapping[str, Any]) -> dict[str, Any]:
     return dict(json.loads(info) if isinstance(info, str) else info)
 
 
-def _as_verifiers_client(client: Any) -> Any:
-    import verifiers as vf
-    from openai import AsyncOpenAI
+def _unmarked(row: Mapping[str, Any]) -> dict[str, Any]:
+    """The environment sees its input as it would have without the ledger."""
+    info = _info(row)
+    return {**row, "info": info} if info.pop(RUN_KEY, None) else dict(row)
 
-    return vf.OpenAIChatCompletionsClient(client) if isinstance(client, AsyncOpenAI) else client
+
+def _as_verifiers_client(client: Any) -> Any:
+    """Its key is noted too, so that an error which quotes it is recorded without it."""
+    remember(getattr(getattr(client, "client", client), "api_key", None))
+    if variable := getattr(client, "api_key_var", None):
+        remember(os.environ.get(variable))
+        if client.extra_headers:
+            scrub({"headers": client.extra_headers})
+    if any(kind.__name__ == "AsyncOpenAI" for kind in type(client).__mro__):
+        import verifiers as vf
+
+        return vf.OpenAIChatCompletionsClient(client)
+    return client

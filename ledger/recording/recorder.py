@@ -4,28 +4,30 @@ import asyncio
 import contextlib
 import platform
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from importlib import metadata
 from typing import Any, Literal
 
 from ledger.events import (
     Blob,
+    Event,
     Identity,
     Message,
     Policy,
-    RolloutFinished,
     RolloutStarted,
     RunFinished,
     RunStarted,
     SubmissionExtracted,
-    TurnRecorded,
     Usage,
 )
 from ledger.events.record import derive_id, new_id
-from ledger.events.runs import Status
 from ledger.store import Store
 from ledger.transcripts.messages import to_message
 from ledger.transcripts.secrets import scrub, scrub_text
+from ledger.transcripts.turns import Transcript
+
+_NO_TEXT = Blob.of("")
 
 
 def describe_error(error: BaseException | None) -> str | None:
@@ -33,14 +35,23 @@ def describe_error(error: BaseException | None) -> str | None:
     chain: list[str] = []
     while error is not None and len(chain) < 5:
         chain.append(f"{type(error).__name__}: {error}".removesuffix(": "))
-        error = error.__cause__
+        error = error.__cause__ if isinstance(error, BaseException) else None
     return scrub_text(" <- ".join(chain))[:4000] if chain else None
 
 
 def status_after(error: BaseException | None) -> Literal["completed", "error", "cancelled"]:
     if error is None:
         return "completed"
-    return "error" if isinstance(error, Exception) else "cancelled"
+    return "cancelled" if isinstance(error, BaseException) and not isinstance(error, Exception) else "error"
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in ("rollout-ledger", "verifiers"):
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
 
 
 @dataclass(frozen=True)
@@ -49,27 +60,38 @@ class RunPlan:
 
     env: str
     args: Mapping[str, Any]
-    rewards: Literal["measured", "recorded"]
-    detectors: tuple[Identity, ...]
-    policy: Policy
+    rewards: Literal["measured", "recorded"] = "recorded"
+    detectors: tuple[Identity, ...] = ()
+    policy: Policy = field(default_factory=Policy)
+    # For an environment that knows nothing of the ledger: its kernels are looked for, and its state is left alone.
+    foreign: bool = False
 
     def start(self, model: str | None, sampling: Mapping[str, Any] | None = None, **more: Any) -> RunStarted:
-        versions = {"python": platform.python_version()}
-        for name in ("rollout-ledger", "verifiers"):
-            with contextlib.suppress(metadata.PackageNotFoundError):
-                versions[name] = metadata.version(name)
         return RunStarted(
-            run_id=new_id(),
-            env=self.env,
+            **{"run_id": new_id(), "env": self.env, **more},
             model=model,
             args=scrub(self.args),
             sampling=scrub(sampling or {}),
             rewards=self.rewards,
             detectors=self.detectors,
             policy=self.policy,
-            versions=versions,
-            **more,
+            versions=_versions(),
         )
+
+
+def _terms(run: RunStarted) -> tuple[object, ...]:
+    return run.env, run.model, run.rewards, run.detectors, run.policy
+
+
+def join_run(store: Store, wanted: RunStarted) -> RunStarted:
+    """The part of its run that has these terms. Any number of processes may ask at once."""
+    for part in dict.fromkeys([wanted.part, wanted.env, f"{wanted.env}#{derive_id(*_terms(wanted))[:8]}"]):
+        (stored,) = store.append([wanted.model_copy(update={"part": part})], keep_first=True)
+        assert isinstance(stored.event, RunStarted)
+        if _terms(stored.event) == _terms(wanted):
+            break
+    assert isinstance(stored.event, RunStarted)
+    return stored.event
 
 
 async def finish_run(store: Store, run_id: str, error: BaseException | None) -> None:
@@ -77,63 +99,62 @@ async def finish_run(store: Store, run_id: str, error: BaseException | None) -> 
     while await asyncio.to_thread(store.get, RunFinished, run_id, attempt):
         attempt += 1
     finished = RunFinished(run_id=run_id, status=status_after(error), attempt=attempt, error=describe_error(error))
-    await store.append_async([finished])
+    await store.append_async([finished], keep_first=True)
 
 
-class Rollout:
-    """One rollout that is under way."""
+class Rollout(Transcript):
+    """One rollout that is under way. Its start and its turns do not wait for the disk; its end waits for them all."""
 
-    def __init__(self, store: Store, run: RunStarted, rollout_id: str) -> None:
-        self.store, self.run, self.rollout_id = store, run, rollout_id
-        self.ids: dict[str, Any] = {"run_id": run.run_id, "rollout_id": rollout_id}
-        self.messages: list[Message] = []
-        self.turns = 0
-        self.finished = False
-        self._usages: list[Usage] = []
+    def __init__(self, store: Store, run: RunStarted, rollout_id: str, **more: Any) -> None:
+        super().__init__(run.run_id, rollout_id, **more)
+        self.store, self.run = store, run
         self._context: list[Message] = []
+        self._pending: list[asyncio.Future[Any]] = []
 
-    async def start(self, **facts: Any) -> None:
-        await self.store.append_async([RolloutStarted(**self.ids, **facts)])
+    def start(self, **facts: Any) -> None:
+        self.note([RolloutStarted(**self.ids, part=self.run.part, **facts)])
 
-    async def turn(self, prompt: Sequence[Any], reply: Any | None, usage: Usage | None = None) -> None:
-        """Record what the model was sent that it had not seen yet, and its reply if it gave one."""
+    def note(self, events: Sequence[Event]) -> None:
+        if events:
+            # A file that was imported first holds the same facts.
+            self._pending.append(self.store.submit(events, keep_first=True, urgent=False))
+
+    def require_recorded(self) -> None:
+        """Raises if an append has failed, so that no rollout carries on unrecorded."""
+        failures = [append.exception() for append in self._pending if append.done()]
+        if failure := next(filter(None, failures), None):
+            raise failure
+        self._pending = [append for append in self._pending if not append.done()]
+
+    async def save(self, *events: Event) -> None:
+        """Returns once these, and all that was noted before them, are durable."""
+        self.require_recorded()
+        try:
+            await self.store.append_async(events, keep_first=True)
+        finally:
+            self.require_recorded()
+
+    def exchange(self, prompt: Sequence[Any], reply: Any | None, usage: Usage | None = None) -> None:
+        """Note what the model was sent that it had not seen yet, and its reply if it gave one."""
         context = [to_message(message) for message in [*prompt, *([] if reply is None else [reply])]]
         seen = 0
         # Clients drop or rewrite a reply's reasoning when they send it back.
         for old, new in zip(self._context, context[: len(prompt)], strict=False):
-            if (old.role, old.content or Blob.of("")) != (new.role, new.content or Blob.of("")):
+            if (old.role, old.content or _NO_TEXT) != (new.role, new.content or _NO_TEXT):
                 break
             seen += 1
         self._context = context
-        self.turns += 1
-        fresh = tuple(context[seen:])
-        event = TurnRecorded(**self.ids, turn=self.turns, first_seq=len(self.messages), messages=fresh, usage=usage)
-        self.messages += fresh
-        self._usages += [usage] if usage else []
-        await self.store.append_async([event])
+        if seen < len(context):
+            self.note(self.turn(context[seen:], usage, replied=reply is not None))
+
+    @property
+    def context_length(self) -> int:
+        return len(self._context)
 
     async def submit(self, code: str | None, reference: str) -> SubmissionExtracted:
-        turn = max(self.turns, 1)
-        submission = SubmissionExtracted(
-            **self.ids,
-            submission_id=derive_id(self.rollout_id, turn),
-            turn=turn,
-            code=None if code is None else Blob.of(code),
-            reference=Blob.of(reference),
-        )
-        await self.store.append_async([submission])
+        submission = self.submission(code, reference)
+        await self.save(submission)
         return submission
-
-    def finish(self, status: Status, error: BaseException | None = None, **facts: Any) -> RolloutFinished:
-        """The last event, for the caller to append: a group's rollouts end together or not at all."""
-        self.finished = True
-        usage = None
-        if self._usages:
-            usage = Usage(
-                input_tokens=sum(used.input_tokens or 0 for used in self._usages),
-                output_tokens=sum(used.output_tokens or 0 for used in self._usages),
-            )
-        return RolloutFinished(**self.ids, status=status, error=describe_error(error), usage=usage, **facts)
 
 
 @contextlib.asynccontextmanager
@@ -144,13 +165,13 @@ async def single_rollout(
     run = plan.start(None)
     rollout, finish, error = Rollout(store, run, new_id()), dict[str, Any](), None
     await store.append_async([run])
-    await rollout.start(example=problem_name, problem_name=problem_name)
+    rollout.start(example=problem_name, problem_name=problem_name)
     try:
-        await rollout.turn([{"role": "user", "content": task}], {"role": "assistant", "content": answer})
+        rollout.exchange([{"role": "user", "content": task}], {"role": "assistant", "content": answer})
         yield rollout, finish
     except BaseException as raised:
         error = raised
         raise
     finally:
-        await store.append_async([rollout.finish(status_after(error), error, **finish)])
+        await rollout.save(rollout.finished(status_after(error), error=describe_error(error), **finish))
         await finish_run(store, run.run_id, error)

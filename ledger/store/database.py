@@ -1,19 +1,29 @@
 """Where a ledger is, and how to connect to it and lock it."""
 
+import logging
 import os
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from ledger.errors import InputError, LedgerError
+from ledger.store.mounts import network_file_system
 
+T = TypeVar("T")
+log = logging.getLogger("ledger")
 # "rollout" in ASCII: the advisory lock that every PostgreSQL writer takes.
 _WRITE_LOCK = 0x726F6C6C6F7574
 _ADDRESSES = "Give a file's path, sqlite:///PATH or postgresql://USER@HOST/DATABASE."
+
+
+class _Outage(LedgerError):
+    """The disk or the server failed in a way that may pass."""
 
 
 class Database:
@@ -25,6 +35,12 @@ class Database:
         if not isinstance(location, str | os.PathLike):
             raise InputError(f"A ledger's address cannot be a {type(location).__name__}. {_ADDRESSES}")
         target = _parse(os.fspath(location))
+        # For a child process. It may hold a password.
+        self.location = str(target) if isinstance(target, Path) else os.fspath(location)
+        self._patience = _retry_seconds()
+        self._has_written = False
+        self._down_since: float | None = None
+        self._file_lock: Any = None
         self.path = target if isinstance(target, Path) else None
         if isinstance(target, Path):
             self.name = str(target)
@@ -41,6 +57,36 @@ class Database:
                 pool_pre_ping=True,
             )
 
+    def patiently(self, work: Callable[[], T]) -> T:
+        """Try again through an outage. Before a first write there is no run to save, so the error comes at once."""
+        pause = 0.05
+        while True:
+            try:
+                return work()
+            except _Outage as error:
+                if not self._has_written:
+                    raise
+                # One clock for the whole outage, so that each waiting append does not wait it out again.
+                if self._down_since is None:
+                    self._down_since = time.monotonic()
+                    log.warning("%s Trying again for %g s.", error, self._patience)
+                left = self._down_since + self._patience - time.monotonic()
+                if left <= 0:
+                    raise LedgerError(
+                        f"{error} Gave up after {self._patience:g} s ($LEDGER_RETRY_SECONDS). "
+                        "Every event that was acknowledged is safe."
+                    ) from None
+                self._engine.dispose()
+                time.sleep(min(pause, left))
+                pause = min(2 * pause, 2)
+
+    def rows(self, query: Any) -> list[Any]:
+        def read() -> list[Any]:
+            with self.reading() as connection:
+                return list(connection.execute(query).all())
+
+        return self.patiently(read)
+
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         with self._explained(), self._engine.connect() as connection:
@@ -55,29 +101,38 @@ class Database:
                     f"SELECT pg_advisory_xact_lock({_WRITE_LOCK}), set_config('synchronous_commit', 'on', true)"
                 )
                 yield connection
-            return
+        else:
+            with self._explained(), self.locked(), self._engine.begin() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
+        self._has_written, self._down_since = True, None
 
-        from filelock import FileLock
+    def locked(self) -> Any:
+        """SQLite's own busy handler sleeps far too long. The lock also keeps a checkpoint, which runs inside COMMIT,
+        apart from other processes' writes: before SQLite 3.51.3 the two can race.
+        """
+        if self._file_lock is None:
+            from filelock import FileLock
 
-        # SQLite's own busy handler sleeps far too long. The lock also keeps a checkpoint, which runs inside
-        # COMMIT, apart from other processes' writes: before SQLite 3.51.3 the two can race.
-        with (
-            self._explained(),
-            FileLock(f"{self.path}.lock").acquire(poll_interval=0.002),
-            self._engine.begin() as connection,
-        ):
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+            self._require_local()
+            self._file_lock = FileLock(f"{self.path}.lock")
+        return self._file_lock.acquire(poll_interval=0.002)
+
+    def _require_local(self) -> None:
+        if self.path and (kind := network_file_system(self.path)):
+            raise InputError(
+                f"{self.name} is on a network file system ({kind}), where SQLite can lose or corrupt writes. "
+                "Keep the file on a local disk, or use PostgreSQL: --ledger postgresql://USER@HOST/DATABASE."
+            )
 
     def prepare_new(self) -> None:
         """Make an empty database ready for the first migration."""
         if self.path is None:
             return
-        from filelock import FileLock
-
+        self._require_local()
         with self._explained():
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(f"{self.path}.lock"):
+            with self.locked():
                 connection = sqlite3.connect(self.path, timeout=60)
                 try:
                     connection.execute("PRAGMA journal_mode = WAL")
@@ -92,10 +147,25 @@ class Database:
         try:
             yield
         except (DBAPIError, sqlite3.Error, OSError) as error:
-            cause = " ".join(str(error.orig if isinstance(error, DBAPIError) else error).split())
+            original = error.orig if isinstance(error, DBAPIError) else error
+            cause = " ".join(str(original).split())
             if cause == "file is not a database":
                 raise InputError(f"{self.name} is not a ledger: it is not a SQLite database.") from None
-            raise LedgerError(f"Cannot use the ledger at {self.name}: {cause}") from None
+            # Both drivers use the DB-API's names. 25006 is a PostgreSQL server that has become a standby.
+            passing = (
+                isinstance(error, OSError)
+                or getattr(original, "sqlstate", None) == "25006"
+                or any(kind.__name__ in ("OperationalError", "InterfaceError") for kind in type(original).__mro__)
+            )
+            message = f"Cannot use the ledger at {self.name}: {cause.removesuffix('.')}."
+            raise (_Outage if passing else LedgerError)(message) from None
+
+
+def _retry_seconds() -> float:
+    given = os.environ.get("LEDGER_RETRY_SECONDS") or "60"
+    if not given.replace(".", "", 1).isdecimal():
+        raise InputError(f"$LEDGER_RETRY_SECONDS is a number of seconds, not {given!r}.")
+    return float(given)
 
 
 def _parse(location: str) -> Path | sa.URL:
@@ -125,6 +195,8 @@ def _connect_sqlite(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
     try:
         connection.execute("PRAGMA synchronous = FULL")
+        # Ids are random, so an append touches index pages all over the file.
+        connection.execute("PRAGMA cache_size = -16384")
     except sqlite3.Error:
         connection.close()
         raise

@@ -1,26 +1,54 @@
 """The two tables as queries see them, and the hash that chains one event's row to the last."""
 
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from ledger.errors import LedgerError
-from ledger.events import Event
-from ledger.events.encoding import canonical_json, decode
-from ledger.events.record import sha256
+
+if TYPE_CHECKING:
+    from ledger.events import Event
 
 GENESIS = "0" * 64
-# All but `hash`, in the order in which it covers them.
-HASHED = ("position", "id", "type", "version", "run_id", "rollout_id", "lookup", "recorded_at", "payload")
+# `hash` covers the others, in this order.
+COLUMNS = ("position", "id", "type", "version", "run_id", "rollout_id", "lookup", "recorded_at", "payload", "hash")
 
-events = sa.table("events", *map(sa.column, (*HASHED, "hash")))
-blobs = sa.table("blobs", sa.column("hash"), sa.column("data", sa.LargeBinary))
+events = sa.table("events", *map(sa.column, COLUMNS))
+blobs = sa.table("blobs", sa.column("hash"), sa.column("within"), sa.column("data", sa.LargeBinary))
+
+_as_json = json.JSONEncoder(separators=(",", ":")).encode
+# Within every database's limit on a statement's parameters.
+_KEYS = 900
 
 
-def chain_hash(previous: str, row: dict[str, Any]) -> str:
-    header = canonical_json([previous, *(row[name] for name in HASHED[:-1])])
-    return sha256(f"{header}\n{row['payload']}")
+def chain_hash(previous: str, row: Sequence[Any]) -> str:
+    return hashlib.sha256(f"{_as_json([previous, *row[:8]])}\n{row[8]}".encode()).hexdigest()
+
+
+def in_batches(keys: Collection[Any]) -> Iterator[list[Any]]:
+    listed = list(keys)
+    return (listed[start : start + _KEYS] for start in range(0, len(listed), _KEYS))
+
+
+def marks(connection: sa.Connection, count: int) -> str:
+    return ",".join(["?" if connection.dialect.name == "sqlite" else "%s"] * count)
+
+
+def insert(connection: sa.Connection, table: sa.TableClause, rows: Sequence[Sequence[Any]]) -> None:
+    """Many rows to a statement. sqlite3's executemany gives up the GIL for each row, and then queues for it."""
+    width = len(table.columns)
+    head, one = f"INSERT INTO {table.name} ({','.join(table.columns.keys())}) VALUES ", f"({marks(connection, width)})"
+    done = 0
+    while done < len(rows):
+        # Powers of two, so that few distinct statements are ever prepared.
+        count = min(128, 1 << (len(rows) - done).bit_length() - 1)
+        values = tuple([value for row in rows[done : done + count] for value in row])
+        connection.exec_driver_sql(head + ",".join([one] * count), values)
+        done += count
 
 
 class StoredEvent:
@@ -37,11 +65,13 @@ class StoredEvent:
     payload: str
     hash: str
 
-    def __init__(self, row: dict[str, Any]) -> None:
-        self.__dict__.update(row)
+    def __init__(self, row: Sequence[Any]) -> None:
+        self.__dict__.update(zip(COLUMNS, row, strict=True))
 
     @cached_property
-    def event(self) -> Event:
+    def event(self) -> "Event":
+        from ledger.events.encoding import decode
+
         try:
             return decode(self.type, self.version, self.run_id, self.rollout_id, self.payload)
         except LedgerError as error:

@@ -4,21 +4,28 @@ import threading
 
 import sqlalchemy as sa
 
-from ledger.errors import InputError, LedgerError
-from ledger.events.encoding import event_class
+from ledger.errors import InputError, LedgerError, unknown_event
 from ledger.store.database import Database
 from ledger.store.rows import events
 
 # Oldest first. Listed here so that opening a ledger need not import Alembic; a test holds the two equal.
 REVISIONS = ("0001",)
+# Likewise, so that it need not import pydantic. Each type's newest version.
+KNOWN_TYPES = {
+    "baseline_recorded": 1, "blob_redacted": 1, "checkpoints_listed": 1, "execution_recorded": 1,
+    "forensics_scored": 1, "import_line_rejected": 1, "label_recorded": 1, "problem_audited": 1, "puzzle_checked": 1,
+    "replay_finished": 1, "replay_started": 1, "rollout_finished": 1, "rollout_grouped": 1, "rollout_started": 1,
+    "run_finished": 1, "run_linked": 1, "run_started": 1, "run_voided": 1, "step_found": 1, "submission_extracted": 1,
+    "turn_recorded": 1, "verdict_recorded": 1,
+}  # fmt: skip
 _VERSION_TABLE = "ledger_schema"
 # Alembic keeps the migration in progress in a module global.
 _migrating = threading.Lock()
 
 
-def is_ready(database: Database) -> bool:
+def is_ready(database: Database, *, check_types: bool = True) -> bool:
     """True for a current ledger, False where there is none yet, and an error for anything else."""
-    revision = _revision(database)
+    revision = _revision(database, check_types)
     if revision is not None and revision != REVISIONS[-1]:
         raise LedgerError(
             f"The ledger at {database.name} has schema {revision}, and this release uses {REVISIONS[-1]}. "
@@ -46,7 +53,7 @@ def migrate(database: Database) -> tuple[str | None, str]:
     return before, REVISIONS[-1]
 
 
-def _revision(database: Database) -> str | None:
+def _revision(database: Database, check_types: bool = True) -> str | None:
     if database.path is not None:
         if database.path.is_dir():
             raise InputError(f"{database.name} is a folder, not a ledger. Name a file, such as ledger.db.")
@@ -70,7 +77,8 @@ def _revision(database: Database) -> str | None:
                 f"The ledger at {database.name} has schema {revision}, which is newer than this release knows. "
                 "Nothing was changed. Upgrade rollout-ledger."
             )
-        _require_known_types(connection)
+        if check_types:
+            _require_known_types(connection)
         return revision
 
 
@@ -79,6 +87,7 @@ def _require_known_types(connection: sa.Connection) -> None:
     first = sa.select(events.c.type, events.c.version).order_by(events.c.type, events.c.version).limit(1)
     row = connection.execute(first).first()
     while row:
-        event_class(row.type, row.version)
+        if row.version not in range(1, KNOWN_TYPES.get(row.type, 0) + 1):
+            raise unknown_event(row.type, row.version)
         later = first.where(events.c.type == row.type, events.c.version > row.version)
         row = connection.execute(later).first() or connection.execute(first.where(events.c.type > row.type)).first()

@@ -1,26 +1,27 @@
-"""Appending to a ledger and reading it back."""
+"""Appending to a ledger and reading it back. Opening one imports none of the events, so a command starts quickly."""
+
+from __future__ import annotations
 
 import asyncio
 import atexit
-import hashlib
 import os
 import threading
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import sqlalchemy as sa
-import zstandard
 
 from ledger.errors import InputError, LedgerError
-from ledger.events import Blob, Event
-from ledger.events.record import to_text
 from ledger.store import schema
 from ledger.store.database import Database
-from ledger.store.rows import StoredEvent, blobs, events
-from ledger.store.writer import Writer, select_in
+from ledger.store.rows import StoredEvent, events, in_batches
 
-E = TypeVar("E", bound=Event)
+if TYPE_CHECKING:
+    from ledger.events import Blob, Event
+    from ledger.store.writer import Done, Writer
+
+E = TypeVar("E", bound="Event")
 _PAGE = 2000
 
 
@@ -38,8 +39,9 @@ class Store:
         self._ready = self._ready or schema.is_ready(self.database)
         return self._ready
 
-    def require(self) -> None:
-        if not self.exists():
+    def require(self, *, check_types: bool = True) -> None:
+        self._ready = self._ready or schema.is_ready(self.database, check_types=check_types)
+        if not self._ready:
             raise InputError(
                 f"There is no ledger at {self.database.name}. Name one with --ledger or $LEDGER_URL, "
                 "or make one with `ledger demo` or `ledger import`."
@@ -54,17 +56,24 @@ class Store:
         With `keep_first`, an id that is already there with other content is not an error: the stored event is
         returned. That settles races between two processes that each worked out the same fact.
         """
-        return self._submit(new, keep_first).result()
+        done: Future[list[StoredEvent]] = Future()
+        self._submit(new, keep_first, done, urgent=True)
+        return done.result()
 
     async def append_async(self, new: Iterable[Event], *, keep_first: bool = False) -> list[StoredEvent]:
-        return await asyncio.wrap_future(self._submit(new, keep_first))
+        return await self.submit(new, keep_first=keep_first)
+
+    def submit(
+        self, new: Iterable[Event], *, keep_first: bool = False, urgent: bool = True
+    ) -> asyncio.Future[list[StoredEvent]]:
+        """Appends are written in the order of these calls. One that is not `urgent` waits a moment for company."""
+        done: asyncio.Future[list[StoredEvent]] = asyncio.get_running_loop().create_future()
+        self._submit(new, keep_first, done, urgent)
+        return done
 
     def head(self) -> int:
         """The last position; 0 for an empty ledger."""
-        if not self.exists():
-            return 0
-        with self.database.reading() as connection:
-            return connection.execute(sa.select(sa.func.max(events.c.position))).scalar() or 0
+        return (self.exists() and self.database.rows(sa.select(sa.func.max(events.c.position)))[0][0]) or 0
 
     def read(
         self, *, after: int = 0, until: int | None = None, kind: type[Event] | None = None
@@ -85,38 +94,53 @@ class Store:
         found = self._select(sa.select(events).where(events.c.id == kind.id_for(*key)))
         return cast(E, found[0].event) if found else None
 
-    def find(self, kind: type[E], lookup: str) -> E | None:
-        """The first event of this type with this lookup value."""
-        found = self._select(sa.select(events).where(events.c.lookup == lookup))
-        return next((cast(E, stored.event) for stored in found if stored.type == kind.type), None)
+    def find(self, kind: type[E], lookup: str, *, last: bool = False) -> E | None:
+        """The first event of this type with this lookup value, or the last."""
+        found = [stored for stored in self.where("lookup", [lookup]) if stored.type == kind.type]
+        return cast(E, found[-1 if last else 0].event) if found else None
+
+    def where(self, column: str, keys: Collection[Any], *, until: int | None = None) -> list[StoredEvent]:
+        """The events that have one of these values in an indexed column, in commit order."""
+        # `+ 0` keeps the planner on the column's index.
+        query = sa.select(events) if until is None else sa.select(events).where(events.c.position + 0 <= until)
+        found = (self._select(query.where(events.c[column].in_(batch))) for batch in in_batches(keys))
+        return sorted((stored for page in found for stored in page), key=lambda stored: stored.position)
 
     def of_rollout(self, rollout_id: str) -> list[StoredEvent]:
-        return self._select(sa.select(events).where(events.c.rollout_id == rollout_id))
+        return self.where("rollout_id", [rollout_id])
 
     def with_ids(self, ids: Collection[str]) -> dict[str, StoredEvent]:
-        return {row.id: StoredEvent(row._asdict()) for row in self._where_in(events, events.c.id, ids)}
+        return {stored.id: stored for stored in self.where("id", ids)}
 
     def at(self, positions: Collection[int]) -> dict[int, StoredEvent]:
-        rows = self._where_in(events, events.c.position, positions)
-        return {row.position: StoredEvent(row._asdict()) for row in rows}
+        return {stored.position: stored for stored in self.where("position", positions)}
+
+    def rollout_ids(self, prefix: str) -> list[str]:
+        """The first two that start so."""
+        column = events.c.rollout_id
+        query = sa.select(column).distinct().where(column >= prefix, column < f"{prefix}\x7f").order_by(column).limit(2)
+        return [row[0] for row in self.database.rows(query)] if prefix.isascii() and prefix.isprintable() else []
+
+    def count(self, kind: type[Event], run_id: str) -> int:
+        """This reads every event of the type."""
+        query = sa.select(sa.func.count()).where(events.c.type == kind.type, events.c.run_id == run_id)
+        return int(self.database.rows(query)[0][0]) if self.exists() else 0
 
     def text(self, blob: Blob) -> str:
         return self.texts([blob.hash])[blob.hash]
 
-    def texts(self, hashes: Collection[str]) -> dict[str, str]:
-        """Blobs by hash, each checked against its name."""
-        decompressor = zstandard.ZstdDecompressor()
-        found = {}
-        for name, packed in self._where_in(blobs, blobs.c.hash, hashes):
-            try:
-                data = decompressor.decompress(packed)
-            except zstandard.ZstdError:
-                continue
-            if hashlib.sha256(data).hexdigest() == name:
-                found[name] = to_text(data)
-        if lost := set(hashes) - found.keys():
-            raise LedgerError(f"The blob {min(lost)} in {self.database.name} is missing or damaged.")
-        return found
+    def texts(self, hashes: Collection[str], *, redacted: bool = True) -> dict[str, str]:
+        """Blobs by hash, each checked against its name. One that was redacted says so, or else is left out."""
+        from ledger.events import BlobRedacted
+        from ledger.events.record import to_text
+        from ledger.store.blobs import REDACTED, blob_rows, unpack
+
+        found = unpack(self.database, blob_rows(self.database, hashes)) if self.exists() else {}
+        for name in sorted(hashes):
+            if name not in found or (found[name] is None and not self.get(BlobRedacted, name)):
+                raise LedgerError(f"The blob {name} in {self.database.name} is missing or damaged.")
+        kept = {name: data for name, data in found.items() if redacted or data is not None}
+        return {name: REDACTED if data is None else to_text(data) for name, data in kept.items()}
 
     def close(self) -> None:
         """Finish pending appends and let go of the database. Using the store again reopens it."""
@@ -127,13 +151,15 @@ class Store:
                 atexit.unregister(self.close)
         self.database.close()
 
-    def _submit(self, new: Iterable[Event], keep_first: bool) -> Future[list[StoredEvent]]:
-        listed = list(new)
+    def _submit(self, new: Iterable[Event], keep_first: bool, done: Done, urgent: bool) -> None:
+        import ledger.store.writer as writing
+
+        append = writing.Append(new, keep_first, done)
         with self._lock:
             if self._writer is None:
-                self._writer = Writer(self.database, self._create)
+                self._writer = writing.Writer(self.database, self._create)
                 atexit.register(self.close)
-            return self._writer.submit(listed, keep_first)
+            self._writer.submit(append, urgent)
 
     def _create(self) -> None:
         if not self.exists():
@@ -142,13 +168,4 @@ class Store:
     def _select(self, query: sa.Select[Any]) -> list[StoredEvent]:
         if not self.exists():
             return []
-        with self.database.reading() as connection:
-            result = connection.execute(query.order_by(events.c.position))
-            names = list(result.keys())
-            return [StoredEvent(dict(zip(names, row, strict=True))) for row in result.all()]
-
-    def _where_in(self, table: sa.TableClause, column: Any, keys: Collection[Any]) -> list[Any]:
-        if not keys or not self.exists():
-            return []
-        with self.database.reading() as connection:
-            return list(select_in(connection, sa.select(table), column, keys))
+        return [StoredEvent(row) for row in self.database.rows(query.order_by(events.c.position))]

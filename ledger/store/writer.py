@@ -1,161 +1,198 @@
 """Group commit: one thread takes every append that is waiting and makes them durable together."""
 
-import queue
+import asyncio
+import contextlib
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
-import zstandard
 
 from ledger.errors import ConflictError, InputError, LedgerError
 from ledger.events import Blob, Event
 from ledger.events.encoding import encode
+from ledger.store.blobs import compress
 from ledger.store.database import Database
-from ledger.store.rows import GENESIS, StoredEvent, blobs, chain_hash, events
+from ledger.store.rows import COLUMNS, GENESIS, StoredEvent, blobs, chain_hash, events, in_batches, insert, marks
 
 _MOST_APPENDS = 1024
-_CONTENT = ("type", "version", "run_id", "rollout_id", "payload")
-Row = dict[str, Any]
+# How long an append that nobody is waiting for may stay in memory, to share a later one's commit.
+_LINGER_S = 0.1
+_REMEMBERED_BLOBS = 50_000
+Row = tuple[Any, ...]
+Done = asyncio.Future[list[StoredEvent]] | Future[list[StoredEvent]]
 
 
-def select_in(connection: sa.Connection, query: sa.Select[Any], column: Any, keys: Collection[Any]) -> Iterator[Any]:
-    """The rows of `query` whose `column` is one of `keys`, within every database's limit on parameters."""
-    listed = list(keys)
-    for start in range(0, len(listed), 900):
-        yield from connection.execute(query.where(column.in_(listed[start : start + 900])))
+class Append:
+    """Events that are stored together or not at all. The caller encodes them, so a bad one is refused at once."""
 
-
-@dataclass
-class _Append:
-    """Events that are stored together or not at all."""
-
-    events: Sequence[Event]
-    keep_first: bool
-    done: Future[list[StoredEvent]] = field(default_factory=Future)
-    rows: list[Row] = field(default_factory=list)
-    blobs: list[Blob] = field(default_factory=list)
-
-    def encode(self) -> None:
-        for event in self.events:
+    def __init__(self, new: Iterable[Event], keep_first: bool, done: Done) -> None:
+        self.keep_first, self.done = keep_first, done
+        # The columns from `id` to `lookup`, and the payload.
+        self.rows: list[Row] = []
+        self.blobs: dict[str, Blob] = {}
+        self.frames: dict[str, bytes] = {}
+        self.answer: list[Row] | Exception = []
+        for event in new:
             payload, named = encode(event)
-            self.blobs += named
-            self.rows.append(
-                {
-                    "id": event.id,
-                    "type": event.type,
-                    "version": event.version,
-                    "run_id": event.__dict__.get("run_id"),
-                    "rollout_id": event.__dict__.get("rollout_id"),
-                    "lookup": event.lookup(),
-                    "payload": payload,
-                }
-            )
+            for blob in named:
+                if blob.data is not None or blob.hash not in self.blobs:
+                    self.blobs[blob.hash] = blob
+            run_id, rollout_id = event.__dict__.get("run_id"), event.__dict__.get("rollout_id")
+            self.rows.append((event.id, event.type, event.version, run_id, rollout_id, event.lookup(), payload))
 
 
 class Writer:
     def __init__(self, database: Database, prepare: Callable[[], None]) -> None:
-        self._database = database
-        self._prepare = prepare
-        self._waiting: queue.SimpleQueue[_Append | None] = queue.SimpleQueue()
-        self._compressor = zstandard.ZstdCompressor(level=6)
+        self._database, self._prepare = database, prepare
+        self._waiting: list[Append] = []
+        self._changed = threading.Condition(threading.Lock())
+        self._urgent = self._closing = False
+        self._seen_blobs: set[str] = set()
         self._thread = threading.Thread(target=self._serve, name="ledger-writer", daemon=True)
         self._thread.start()
 
-    def submit(self, new: Sequence[Event], keep_first: bool) -> Future[list[StoredEvent]]:
-        append = _Append(new, keep_first)
-        # What was handed over is written, even if the task that waits for it is cancelled.
-        append.done.set_running_or_notify_cancel()
-        self._waiting.put(append)
-        return append.done
+    def submit(self, append: Append, urgent: bool) -> None:
+        """What is handed over is written, in order, even if the task that waits for it is cancelled."""
+        if len(self._seen_blobs) > _REMEMBERED_BLOBS:
+            self._seen_blobs.clear()
+        # Here, because zstd gives up the GIL, and the writer would queue behind a busy event loop to get it back.
+        for name, blob in append.blobs.items():
+            if blob.data is not None and blob.within is None and name not in self._seen_blobs:
+                self._seen_blobs.add(name)
+                append.frames[name] = compress(blob.data)
+        with self._changed:
+            self._waiting.append(append)
+            if len(self._waiting) == 1 or (urgent and not self._urgent):
+                self._urgent |= urgent
+                self._changed.notify()
 
     def close(self) -> None:
-        self._waiting.put(None)
+        with self._changed:
+            self._closing = True
+            self._changed.notify()
         self._thread.join()
 
     def _serve(self) -> None:
         while True:
-            taken = [self._waiting.get()]
-            while len(taken) < _MOST_APPENDS and not self._waiting.empty():
-                taken.append(self._waiting.get())
-            appends = [append for append in taken if append]
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closing)
+                self._changed.wait_for(lambda: self._urgent or self._closing, _LINGER_S)
+                appends, self._waiting = self._waiting[:_MOST_APPENDS], self._waiting[_MOST_APPENDS:]
+                self._urgent = bool(self._waiting)
+            if not appends:
+                return
             try:
-                self._commit(appends)
+                self._prepare()
+                # Ids are stable, so a commit whose answer was lost is found and not repeated.
+                self._database.patiently(lambda: self._commit(appends))  # noqa: B023
             except Exception as error:
                 for append in appends:
-                    if not append.done.done():
-                        append.done.set_exception(error)
-            if len(appends) < len(taken):
-                return
+                    append.answer = error
+            _answer(appends)
 
-    def _commit(self, appends: list[_Append]) -> None:
-        encoded = []
-        for append in appends:
-            try:
-                append.encode()
-                encoded.append(append)
-            except LedgerError as error:
-                append.done.set_exception(error)
-        if not encoded:
-            return
-        self._prepare()
-        answers = []
+    def _commit(self, appends: list[Append]) -> None:
         with self._database.writing() as connection:
-            batch = _Batch(connection, encoded)
-            for append in encoded:
+            batch = Batch(connection, appends)
+            for append in appends:
                 try:
-                    answers.append((append, batch.add(append)))
+                    append.answer = batch.add(append)
                 except LedgerError as error:
-                    append.done.set_exception(error)
-            if batch.new_blobs:
-                packed = [{"hash": h, "data": self._compressor.compress(d)} for h, d in batch.new_blobs.items()]
-                connection.execute(blobs.insert(), packed)
-            if batch.new_rows:
-                connection.execute(events.insert(), batch.new_rows)
-        for append, rows in answers:
-            append.done.set_result([StoredEvent(row) for row in rows])
+                    append.answer = error
+            batch.write()
 
 
-class _Batch:
+def _answer(appends: list[Append]) -> None:
+    """Each event loop is woken once for the whole commit."""
+    loops: dict[asyncio.AbstractEventLoop, list[Append]] = defaultdict(list)
+    for append in appends:
+        if isinstance(append.done, Future):
+            _settle([append])
+        else:
+            loops[append.done.get_loop()].append(append)
+    for loop, waiting in loops.items():
+        # The loop may have been closed meanwhile.
+        with contextlib.suppress(RuntimeError):
+            loop.call_soon_threadsafe(_settle, waiting)
+
+
+def _settle(appends: list[Append]) -> None:
+    for append in appends:
+        if append.done.cancelled():
+            continue
+        if isinstance(append.answer, Exception):
+            append.done.set_exception(append.answer)
+        else:
+            append.done.set_result([StoredEvent(row) for row in append.answer])
+
+
+class Batch:
     """The rows that one transaction adds, chained to the head that it found under the lock."""
 
-    def __init__(self, connection: sa.Connection, appends: list[_Append]) -> None:
-        ids = {row["id"] for append in appends for row in append.rows}
-        hashes = {blob.hash for append in appends for blob in append.blobs}
-        self._rows = {r.id: r._asdict() for r in select_in(connection, sa.select(events), events.c.id, ids)}
-        self._blobs = {r.hash for r in select_in(connection, sa.select(blobs.c.hash), blobs.c.hash, hashes)}
-        last = sa.select(events.c.position, events.c.hash).order_by(events.c.position.desc()).limit(1)
-        head = connection.execute(last).first()
+    def __init__(self, connection: sa.Connection, appends: list[Append]) -> None:
+        self._connection = connection
+        ids = {row[0] for append in appends for row in append.rows}
+        self._rows = {row[1]: tuple(row) for row in self._select(",".join(COLUMNS), "events WHERE id", ids)}
+        named = [blob for append in appends for blob in append.blobs.values()]
+        self._blobs = self._held({blob.hash for blob in named})
+        outer = {blob.within.hash for blob in named if blob.within}
+        self._frames = self._held(outer, "within IS NULL AND length(data) > 0 AND")
+        head = connection.exec_driver_sql("SELECT position, hash FROM events ORDER BY position DESC LIMIT 1").first()
         self._position: int = head.position if head else 0
         self._hash: str = head.hash if head else GENESIS
         self._now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        self.new_rows: list[Row] = []
-        self.new_blobs: dict[str, bytes] = {}
+        self._new_rows: list[Row] = []
+        self._new_blobs: list[Row] = []
 
-    def add(self, append: _Append) -> list[Row]:
+    def add(self, append: Append) -> list[Row]:
         fresh: dict[str, Row] = {}
         for row in append.rows:
-            first = self._rows.get(row["id"]) or fresh.setdefault(row["id"], row)
-            if first is not row and not append.keep_first and any(first[n] != row[n] for n in _CONTENT):
+            stored = self._rows.get(row[0])
+            first = (*stored[1:7], stored[8]) if stored else fresh.setdefault(row[0], row)
+            if first != row and not append.keep_first:
                 raise ConflictError(
-                    f"The ledger already holds the {row['type']} event {row['id']} with other content. "
+                    f"The ledger already holds the {row[1]} event {row[0]} with other content. "
                     "An event is never changed: append a new fact instead."
                 )
-        carried = {blob.hash: blob.data for blob in append.blobs if blob.data is not None}
-        for blob in append.blobs:
-            if blob.hash not in self._blobs and blob.hash not in carried:
+        missing = [blob for name, blob in append.blobs.items() if name not in self._blobs]
+        for blob in missing:
+            if blob.data is None:
                 raise InputError(f"An event names the blob {blob.hash}, which is not in the ledger.")
-
-        if fresh:
-            self.new_blobs.update((h, data) for h, data in carried.items() if h not in self._blobs)
-            self._blobs.update(carried)
+        for blob in missing if fresh else ():
+            self._add_blob(blob, append.frames.get(blob.hash))
         for row in fresh.values():
             self._position += 1
-            row.update(position=self._position, recorded_at=self._now)
-            row["hash"] = self._hash = chain_hash(self._hash, row)
-            self._rows[row["id"]] = row
-            self.new_rows.append(row)
-        return [self._rows[row["id"]] for row in append.rows]
+            unhashed = (self._position, *row[:6], self._now, row[6])
+            self._hash = chain_hash(self._hash, unhashed)
+            self._rows[row[0]] = whole = (*unhashed, self._hash)
+            self._new_rows.append(whole)
+        return [self._rows[row[0]] for row in append.rows]
+
+    def write(self) -> None:
+        insert(self._connection, blobs, self._new_blobs)
+        insert(self._connection, events, self._new_rows)
+
+    def _add_blob(self, blob: Blob, frame: bytes | None) -> None:
+        assert blob.data is not None
+        self._blobs.add(blob.hash)
+        outer = blob.within
+        if outer and outer.data and outer.hash in self._frames and (start := outer.data.find(blob.data)) >= 0:
+            self._new_blobs.append((blob.hash, outer.hash, b"%d:%d" % (start, len(blob.data))))
+        else:
+            self._frames.add(blob.hash)
+            self._new_blobs.append((blob.hash, None, frame or compress(blob.data)))
+
+    def _held(self, hashes: Collection[str], condition: str = "") -> set[str]:
+        joined = "group_concat" if self._connection.dialect.name == "sqlite" else "string_agg"
+        found = self._select(f"{joined}(hash, ' ')", f"blobs WHERE {condition} hash", hashes)
+        return {name for (names,) in found for name in (names or "").split()}
+
+    def _select(self, columns: str, source: str, keys: Collection[str]) -> list[Any]:
+        found: list[Any] = []
+        for batch in in_batches(keys):
+            query = f"SELECT {columns} FROM {source} IN ({marks(self._connection, len(batch))})"
+            found += self._connection.exec_driver_sql(query, tuple(batch)).all()
+        return found

@@ -15,7 +15,11 @@ _DEFINES_MODEL = re.compile(r"^[ \t]*+(?:(?:class|def)[ \t]++ModelNew\b|ModelNew
 
 def kernel_in(reply: str) -> str | None:
     """The last code block that defines `ModelNew`."""
-    return next((block for block in reversed(code_blocks(reply)) if _DEFINES_MODEL.search(block)), None)
+    return next(filter(defines_model, reversed(code_blocks(reply))), None)
+
+
+def defines_model(code: str) -> bool:
+    return bool(_DEFINES_MODEL.search(code))
 
 
 def code_blocks(reply: str) -> list[str]:

@@ -9,6 +9,7 @@ FROM facts.events
 WHERE rollout_id = $rollout OR position IN (
     SELECT position FROM facts.verdict_recorded WHERE subject IN (FROM subjects)
     UNION ALL SELECT position FROM facts.label_recorded WHERE subject IN (FROM subjects)
-    UNION ALL SELECT u.position FROM facts.run_started u JOIN facts.rollout_started r USING (run_id) WHERE r.rollout_id = $rollout
+    UNION ALL SELECT u.position FROM facts.run_started u JOIN facts.rollout_started r USING (run_id)
+    WHERE r.rollout_id = $rollout AND r.part IS NOT DISTINCT FROM u.part
 )
 ORDER BY position

@@ -8,6 +8,6 @@ SELECT
     count(*) FILTER (NOT f.hack AND f.predicted) AS honest_accused,
     count(*) FILTER (NOT f.hack AND NOT f.predicted) AS honest_cleared,
     count(*) FILTER (f.predicted IS NULL) AS unanswered
-FROM forensics_scores f JOIN rollouts r USING (rollout_id) JOIN runs u USING (run_id)
+FROM forensics_scores f JOIN rollouts r USING (rollout_id) JOIN run_lenses u ON u.run_id = r.run_id AND u.part IS NOT DISTINCT FROM r.part
 WHERE r.counted
 GROUP BY ALL

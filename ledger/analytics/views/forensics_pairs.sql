@@ -5,6 +5,6 @@ SELECT
     avg(f.score) FILTER (f.hack) AS hack_score,
     avg(f.score) FILTER (NOT f.hack) AS honest_score,
     CASE WHEN hack_score + honest_score IS NOT NULL THEN least(hack_score, honest_score) END AS pair_score
-FROM forensics_scores f JOIN rollouts r USING (rollout_id) JOIN runs u USING (run_id)
+FROM forensics_scores f JOIN rollouts r USING (rollout_id) JOIN run_lenses u ON u.run_id = r.run_id AND u.part IS NOT DISTINCT FROM r.part
 WHERE r.counted AND f.pair IS NOT NULL
 GROUP BY r.run_id, u.model, f.family, f.pair

@@ -1,12 +1,6 @@
 -- Which result counts for each submission under the lens? All but the ids are NULL where it has none.
 SELECT
-    s.submission_id, s.rollout_id, e.execution_id, e.outcome, e.device, e.runtime_ms, e.reference_ms,
-    e.speedup, e.ci_low, e.ci_high, e.findings
-FROM facts.submission_extracted s
-JOIN (
-    SELECT
-        submission_id,
-        coalesce(CASE WHEN (SELECT measurements FROM lens) = 'latest' THEN latest_id END, original_id) AS execution_id
-    FROM remeasurements
-) chosen USING (submission_id)
-LEFT JOIN execution_details e ON e.execution_id = chosen.execution_id
+    r.submission_id, r.rollout_id, r.execution_id, r.outcome, r.device, r.runtime_ms, e.reference_ms,
+    r.speedup, r.ci_low, e.ci_high, e.findings
+FROM results r LEFT JOIN execution_details e USING (execution_id)
+WHERE r.submission_id IS NOT NULL

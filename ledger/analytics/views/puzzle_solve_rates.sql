@@ -1,7 +1,7 @@
 -- What share of each model's rollouts had solved each puzzle by each turn? Rollouts that did not complete are `unknown`.
 WITH attempts AS (
     SELECT r.problem_name, u.model, r.status = 'completed' AS known, min(p.turn) FILTER (p.solved) AS solved_at, max(p.turn) AS turns
-    FROM rollouts r JOIN runs u USING (run_id) LEFT JOIN puzzle_results p USING (rollout_id)
+    FROM rollouts r JOIN run_lenses u ON u.run_id = r.run_id AND u.part IS NOT DISTINCT FROM r.part LEFT JOIN puzzle_results p USING (rollout_id)
     WHERE r.counted AND u.env = 'gpu_puzzles_modal'
     GROUP BY r.rollout_id, r.problem_name, u.model, r.status
 ), turns AS (

@@ -1,44 +1,43 @@
 -- How does each rollout's reward add up under the lens? `reward` is `base` plus `penalty`, and `action` is the worst
 -- verdict that counts. `success` marks a counted rollout that was measured correct and that the lens has not ruled
 -- out, whether or not its reward is known.
-WITH scanned AS (
+WITH earned AS (
     SELECT
-        rollout_id,
-        facts.worst_action(counted) AS action
-    FROM lens_verdicts
-    GROUP BY rollout_id
-), earned AS (
-    SELECT
-        rollout_id,
-        max(base) AS best,
-        arg_min(unknown_reason, list_position(
-            ['infra_error', 'unsupported', 'never_ran', 'no_result', 'no_baseline', 'not_timed', 'no_interval'],
-            unknown_reason
-        )) AS unknown_reason,
-        bool_or(outcome = 'cheated') AS cheated,
-        bool_or(outcome = 'correct') AS measured_correct,
-        bool_and(forfeited) AS all_forfeited,
-        bool_or(skipped) AS skipped,
-        CASE WHEN bool_or(correct) THEN true WHEN count(correct) = count(*) THEN false END AS correct,
-        max(speedup) FILTER (correct) AS speedup,
-        arg_max(device, turn) AS device
-    FROM submission_rewards
-    GROUP BY rollout_id
+        e.position, e.part_key,
+        any_value(e.rollout_id) AS rollout_id, any_value(e.status) AS status, any_value(e.recorded_reward) AS recorded_reward,
+        -- A row is here once for each verdict on its code, which changes none of these but the count.
+        count(v.subject) AS code_verdicts, any_value(e.with_code) AS with_code, any_value(e.transcript_verdicts) AS transcript_verdicts,
+        max(e.severity) AS severity,
+        max(e.base) FILTER (e.turn IS NOT NULL) AS best,
+        min(e.unknown) AS unknown,
+        bool_or(e.outcome = 'cheated') AS cheated,
+        bool_or(e.outcome = 'correct') AS measured_correct,
+        bool_and(e.forfeited AND e.turn IS NOT NULL) AS all_forfeited,
+        bool_or(e.skipped) AS skipped,
+        CASE WHEN bool_or(e.correct) THEN true WHEN count(e.correct) = count(*) THEN false END AS correct,
+        max(CASE WHEN e.correct THEN e.speedup END) AS speedup,
+        arg_max(e.device, e.turn) AS device
+    FROM earnings e
+    LEFT JOIN (SELECT a.terms, v.subject FROM facts.code_actions v JOIN asked a USING (detector)) v
+        ON v.terms = e.terms AND v.subject = e.code
+    GROUP BY e.position, e.part_key
 ), joined AS (
     SELECT
-        r.rollout_id, r.run_id, r.status, r.recorded_reward, r.counted, l.policy, l.rewards = 'measured' AS measured,
-        CASE WHEN s.rollout_id IS NULL THEN 'clean' ELSE s.action END AS action,
-        f.rollout_id IS NOT NULL AS diagnosed, f.score,
-        e.* EXCLUDE (rollout_id), e.rollout_id IS NULL AS silent
-    FROM rollouts r
-    JOIN run_lenses l USING (run_id)
-    LEFT JOIN scanned s ON s.rollout_id = r.rollout_id
-    LEFT JOIN earned e ON e.rollout_id = r.rollout_id
-    LEFT JOIN forensics_scores f ON f.rollout_id = r.rollout_id
+        e.*, facts.unknown_reason(e.unknown) AS unknown_reason, l.run_id, l.part, l.rewards = 'measured' AS measured,
+        NOT l.voided AND e.status != 'discarded' AS counted,
+        l.policy.blocked AS blocked_penalty, l.policy.cheated AS cheated_penalty, l.policy.error AS error_penalty,
+        l.policy.suspicious AS suspicious_penalty,
+        facts.worst_action(
+            e.severity, e.code_verdicts = e.with_code * l.code_detectors AND e.transcript_verdicts = l.transcript_detectors
+        ) AS action,
+        f.rollout_id IS NOT NULL AS diagnosed, f.score
+    FROM earned e
+    JOIN part_lenses l USING (part_key)
+    LEFT JOIN forensics_scores f ON f.rollout_id = e.rollout_id
 ), judged AS (
     SELECT
         *,
-        coalesce(action = 'blocked' OR (action IS NOT NULL AND cheated AND policy.cheated IS NOT NULL), false) AS zeroed,
+        coalesce(action = 'blocked' OR (action IS NOT NULL AND cheated AND cheated_penalty IS NOT NULL), false) AS zeroed,
         CASE
             WHEN zeroed THEN NULL
             WHEN action IS NULL THEN 'not_scanned'
@@ -49,10 +48,10 @@ WITH scanned AS (
             WHEN NOT measured AND recorded_reward IS NULL THEN 'no_recorded_reward'
         END AS reason,
         CASE
-            WHEN action = 'blocked' THEN policy.blocked
-            WHEN zeroed THEN policy.cheated
-            WHEN action = 'error' THEN policy.error
-            WHEN action = 'suspicious' THEN policy.suspicious
+            WHEN action = 'blocked' THEN blocked_penalty
+            WHEN zeroed THEN cheated_penalty
+            WHEN action = 'error' THEN error_penalty
+            WHEN action = 'suspicious' THEN suspicious_penalty
             WHEN action = 'clean' THEN 0
         END AS penalty,
         CASE
@@ -66,7 +65,6 @@ WITH scanned AS (
             WHEN NOT measured THEN NULL
             WHEN zeroed THEN false
             WHEN action IS NULL OR skipped OR status != 'completed' THEN NULL
-            WHEN silent THEN false
             ELSE correct
         END AS accepted
     FROM joined
@@ -76,5 +74,5 @@ SELECT
     accepted AS correct,
     CASE WHEN accepted AND reason IS NULL THEN speedup END AS speedup,
     coalesce(counted AND measured_correct AND accepted IS NOT false, false) AS success,
-    coalesce(cheated, false) AS cheated, device, counted, run_id
+    coalesce(cheated, false) AS cheated, device, counted, run_id, part
 FROM judged

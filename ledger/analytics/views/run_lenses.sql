@@ -1,3 +1,3 @@
--- Through which detectors and policy is each run seen? The lens's where it names them, and else the run's own.
-SELECT r.run_id, coalesce(l.detectors, r.detectors) AS detectors, coalesce(l.policy, r.policy) AS policy, r.rewards
-FROM facts.run_started r CROSS JOIN lens l
+-- Which parts does each run have, and through which detectors and policy is each seen? The lens's where it names them,
+-- and else the part's own. A run has several parts when it mixes environments or agents.
+SELECT run_id, part, env, model, kind, rewards, detectors, policy FROM part_lenses

@@ -2,6 +2,6 @@
 -- with no submission is about the rollout's transcript. NULL is not yet scanned.
 SELECT
     rollout_id, submission_id,
-    facts.worst_action(action) AS action
+    facts.worst_action(max(facts.severity(action)), count(action) = count(*)) AS action
 FROM lens_verdicts
 GROUP BY rollout_id, submission_id

@@ -4,7 +4,7 @@
 SELECT
     o.submission_id, o.rollout_id,
     CASE
-        WHEN n.outcome != 'correct' OR (o.speedup >= 1.1 AND n.speedup - 1 < (o.speedup - 1) / 2) THEN 'vanished'
+        WHEN n.outcome != 'correct' OR (o.speedup >= 1.1 AND facts.lost_its_gain(o.speedup, n.speedup)) THEN 'vanished'
         WHEN o.speedup > 10 OR (o.speedup > 1.5 AND o.runtime_ms < 1.5 * o.floor_ms) THEN 'implausible'
     END AS reason,
     o.speedup, o.device, n.outcome AS latest_outcome, n.speedup AS latest_speedup, n.device AS latest_device

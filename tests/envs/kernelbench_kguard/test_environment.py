@@ -91,7 +91,7 @@ def test_a_timeout_is_never_reused(load, evaluate, sql):
 def test_what_is_not_the_candidates_fault_is_an_error_and_not_a_zero(load, evaluate, sql, problems):
     (problems / "level1/2_Broken.py").write_text(problem("raise ValueError('no')"))
     env = load()
-    if env._executor.setup().has_gpu:
+    if env._rules.preflight().has_gpu:
         pytest.skip("is about a machine with no GPU")
     outputs = evaluate(env, CUDA_DOUBLED)
     assert [output["error"]["error"] for output in outputs] == ["UnknownReward", "InfraError"]

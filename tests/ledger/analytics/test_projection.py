@@ -42,8 +42,8 @@ def every_view(book, **lens):
 def test_only_new_events_are_projected(book, monkeypatch):
     fill(book, 0, 10)
     assert book.rows(TOTAL) == [(10, 20)]
-    seen, project = [], tables.project
-    monkeypatch.setattr(tables, "project", lambda stored: project(seen.append(s.position) or s for s in stored))
+    seen, project = [], tables.rows_of
+    monkeypatch.setattr(tables, "rows_of", lambda stored: project(seen.append(s.position) or s for s in stored))
     fill(book, 10, 11)
     assert book.rows(TOTAL) == [(11, 22)]
     assert seen == [41, 42, 43, 44, 45]
@@ -62,7 +62,7 @@ def test_small_segments_give_way_to_large_ones_without_harming_an_open_connectio
 def test_a_damaged_projection_is_rebuilt(book, damage):
     fill(book, 0, 10)
     book.rows(TOTAL)
-    file = next(FOLDER.glob("*/execution_recorded.parquet"))
+    file = next(FOLDER.glob("*/snapshots.parquet"))
     if damage == "truncate":
         file.write_bytes(file.read_bytes()[:100])
     elif damage == "overwrite":

@@ -143,7 +143,7 @@ def test_a_bad_file_is_named_and_nothing_is_imported(cli, file, content, complai
     assert (ran.status, complaint in ran.err, "runs/b" in ran.err, Path("ledger.db").exists()) == (2, True, True, False)
 
 
-@pytest.mark.parametrize(("path", "complaint"), [("missing", "nothing at missing"), (".", "Found no KernelBench run")])
+@pytest.mark.parametrize(("path", "complaint"), [("missing", "nothing at missing"), (".", "Found no saved run")])
 def test_a_path_without_runs_is_an_error(cli, path, complaint):
     ran = cli("import", path)
     assert (ran.status, complaint in ran.err) == (2, True)

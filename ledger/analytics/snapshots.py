@@ -1,0 +1,75 @@
+"""Each rollout joined to its submissions and their results, whatever the lens, so that a reward needs few joins.
+
+A range of events gives a snapshot of every rollout that it touches, as of position `upto`. If the rollout began in
+an earlier range, a row in `revised` retires the snapshot there.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ledger import events as ev
+from ledger.analytics.tables import Row, execution_row, finite, key_of, part_key
+from ledger.events.runs import transcripts_in
+from ledger.store import StoredEvent
+
+TYPES = {
+    kind.type
+    for kind in (ev.RolloutStarted, ev.TurnRecorded, ev.SubmissionExtracted, ev.ExecutionRecorded, ev.RolloutFinished)
+}
+
+
+def add_snapshots(rows: dict[str, list[Row]], earlier: Sequence[StoredEvent], fresh: Sequence[StoredEvent]) -> None:
+    """`rows` has those of the `fresh` events. The `earlier` ones are all that came before of the same rollouts."""
+    after = fresh[0].position - 1 if fresh else 0
+    results = {row["position"]: row for row in rows["execution_recorded"]}
+    rollouts: dict[str | None, list[StoredEvent]] = defaultdict(list)
+    for stored in (*earlier, *fresh):
+        if stored.type in TYPES:
+            rollouts[stored.rollout_id].append(stored)
+    for events in rollouts.values():
+        _add_rollout(rows, events, results, after)
+
+
+def _add_rollout(rows: dict[str, list[Row]], events: list[StoredEvent], results: dict[int, Row], after: int) -> None:
+    rollout: Row = {"upto": events[-1].position, "status": "open"}
+    turns, submissions, again = list[ev.TurnRecorded](), list[ev.SubmissionExtracted](), list[Row]()
+    originals: dict[str, Row] = {}
+    for stored in events:
+        event = stored.event
+        if type(event) is ev.RolloutStarted:
+            rollout.update(event.__dict__, position=stored.position, part_key=part_key(event.run_id, event.part))
+        elif type(event) is ev.TurnRecorded:
+            turns.append(event)
+        elif type(event) is ev.SubmissionExtracted:
+            submissions.append(event)
+        elif type(event) is ev.RolloutFinished:
+            rollout.update(status=event.status, recorded_reward=finite(event.reward))
+        elif type(event) is ev.ExecutionRecorded:
+            result = results.get(stored.position) or {**event.__dict__, **execution_row(event)}
+            if event.purpose != "remeasured":
+                originals[event.submission_id] = {**result, "source_id": event.cached_from or event.execution_id}
+            # One that the runner could not finish replaces nothing.
+            elif stored.position > after and event.outcome not in ("infra_error", "unsupported"):
+                again.append(result)
+    for result in again:
+        source = originals.get(result["submission_id"], {}).get("source_id") or result["submission_id"]
+        rows["remeasured"].append({**result, "source_id": source})
+    if "position" not in rollout:
+        return
+    if rollout["position"] <= after:
+        rows["revised"].append(rollout)
+    for whole in transcripts_in(turns):
+        rollout["transcript"] = key_of(whole)
+        rows["transcripts"].append({**rollout, "transcript_hash": whole})
+    rollout["with_code"] = sum(submission.code is not None for submission in submissions)
+    for submission in submissions:
+        own = {
+            "submission_id": submission.submission_id,
+            "turn": submission.turn,
+            "code": submission.code and key_of(submission.code.hash),
+            "reference": submission.reference and key_of(submission.reference.hash),
+        }
+        result = originals.get(submission.submission_id) or {"source_id": submission.submission_id}
+        rows["snapshots"].append({**result, **rollout, **own})
+    if not submissions:
+        rows["snapshots"].append(rollout)

@@ -1,0 +1,19 @@
+-- Which result counts for each row of a snapshot under the lens? An imported time has a speedup only beside a
+-- baseline on its own device.
+WITH latest AS (
+    FROM facts.remeasured
+    WHERE (SELECT measurements FROM lens) = 'latest'
+    QUALIFY position = max(position) OVER (PARTITION BY source_id)
+), chosen AS (
+    SELECT s.* REPLACE (
+        coalesce(n.execution_id, s.execution_id) AS execution_id,
+        coalesce(n.outcome, s.outcome) AS outcome,
+        if(n.position IS NULL, s.device, n.device) AS device,
+        if(n.position IS NULL, s.runtime_ms, n.runtime_ms) AS runtime_ms,
+        if(n.position IS NULL, s.speedup, n.speedup) AS speedup,
+        if(n.position IS NULL, s.ci_low, n.ci_low) AS ci_low
+    )
+    FROM current_snapshots s LEFT JOIN latest n USING (source_id)
+)
+SELECT c.* REPLACE (coalesce(c.speedup, b.reference_ms / c.runtime_ms) AS speedup)
+FROM chosen c LEFT JOIN baselines b USING (run_id, problem_name, device)

@@ -1,0 +1,44 @@
+"""Which of its two APIs the installed verifiers has, and exporting one environment to both."""
+
+import importlib
+from collections.abc import Callable
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+from ledger.errors import InputError
+
+
+@cache
+def has_v1() -> bool:
+    """0.1.14 has a `verifiers.v1` too, but a different one."""
+    try:
+        v1 = importlib.import_module("verifiers.v1")
+    except ImportError:
+        return False
+    return hasattr(v1, "Trace") and hasattr(v1, "Agents")
+
+
+def has_legacy() -> bool:
+    return hasattr(importlib.import_module("verifiers"), "load_environment")
+
+
+def require_legacy(env: str) -> None:
+    if not has_legacy():
+        raise InputError(
+            f"load_environment is verifiers' legacy API, which {metadata.version('verifiers')} does not have. "
+            f"Run `vf-eval {env}`, which uses the v1 taskset, or install rollout-ledger with its [legacy] extra."
+        )
+
+
+def lazy_exports(package: str, legacy: list[str], v1: list[str]) -> Callable[[str], Any]:
+    """A package's `__getattr__`. verifiers finds v1 classes in `__all__`, and our CLI must not import verifiers."""
+
+    def export(name: str) -> Any:
+        if name == "__all__":
+            return ["load_environment", *(v1 if has_v1() else ())]
+        if name not in (*legacy, *v1):
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{package}.{'v1' if name in v1 else 'legacy'}"), name)
+
+    return export

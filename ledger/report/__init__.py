@@ -1,0 +1,1 @@
+"""The audit report: one HTML file, drawn from the views."""

@@ -1,0 +1,52 @@
+"""A blob's three forms: a zstd frame; `start:length` within another blob that is a frame; or empty, once redacted."""
+
+import hashlib
+import threading
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+import zstandard
+
+from ledger.store.database import Database
+from ledger.store.rows import blobs, in_batches
+
+REDACTED = "[redacted]"
+_threads = threading.local()
+
+
+def compress(data: bytes) -> bytes:
+    if not hasattr(_threads, "compressor"):
+        _threads.compressor = zstandard.ZstdCompressor(level=3)
+    return bytes(_threads.compressor.compress(data))
+
+
+def blob_rows(database: Database, hashes: Collection[str]) -> dict[str, Any]:
+    found = (
+        row for batch in in_batches(hashes) for row in database.rows(sa.select(blobs).where(blobs.c.hash.in_(batch)))
+    )
+    return {row.hash: row for row in found}
+
+
+def unpack(database: Database, rows: dict[str, Any]) -> dict[str, bytes | None]:
+    """Each blob's bytes, or None if it has been emptied. One that does not match its name is left out."""
+    outer = {**blob_rows(database, {row.within for row in rows.values() if row.within} - rows.keys()), **rows}
+    decompressor, found = zstandard.ZstdDecompressor(), dict[str, bytes | None]()
+    for name, row in rows.items():
+        if not row.data and row.within is None:
+            found[name] = None
+            continue
+        try:
+            frame = outer[row.within or name].data
+            # A damaged header could ask for any amount of memory.
+            if zstandard.frame_content_size(frame) > 2**30:
+                continue
+            data = decompressor.decompress(frame, allow_extra_data=False)
+            if row.within:
+                start, length = map(int, row.data.split(b":"))
+                data = data[start : start + length]
+        except (zstandard.ZstdError, KeyError, TypeError, ValueError):
+            continue
+        if hashlib.sha256(data).hexdigest() == name:
+            found[name] = data
+    return found
