@@ -3,24 +3,22 @@
 import re
 import tempfile
 from pathlib import Path
-from typing import get_args
 
 import typer
 
 import ledger
 from ledger.analytics.connection import view_sources
 from ledger.cli.main import app
-from ledger.cli.options import Format, LensOptions
+from ledger.cli.options import LensOptions
 from ledger.events import RunStarted
 
 NOTICE = "<!-- Written by `make docs`. Edit the code, not this page. -->\n"
 SHARED = {"ledger", "format", *LensOptions.__annotations__}
-CHOICES = {"format": get_args(get_args(Format)[0]), "measurements": ("original", "latest")}
 
 
 def row(parameter):
     name = ", ".join(parameter.opts) if parameter.param_type_name == "option" else parameter.name.upper()
-    choices = "\\|".join(CHOICES.get(parameter.name, ()))
+    choices = "\\|".join(getattr(parameter.type, "choices", ()))
     value = "" if parameter.param_type_name == "argument" else choices or parameter.metavar or ""
     default = "" if parameter.default in (None, False) else f"`{parameter.default}`"
     return f"| `{f'{name} {value}'.strip()}` | {default} | {parameter.help or ''} |"
@@ -51,6 +49,7 @@ def commands():
     for name, command in found.items():
         has_lens = any(parameter.name == "as_of" for parameter in command.params)
         common = SHARED if has_lens else {"format"} | ({"ledger"} if name != "demo" else set())
+        common = common - {"format"} if name == "export" else common
         lines += ["", f"## ledger {name}", "", command.help + (" It takes the lens." if has_lens else "")]
         lines += table([parameter for parameter in command.params if parameter.name not in common])
     return "\n".join(lines) + "\n"

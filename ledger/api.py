@@ -112,16 +112,25 @@ class Ledger:
         *,
         runs: Sequence[str] | None = None,
         workers: int | None = None,
+        on: Literal["local", "modal"] = "local",
         progress: Progress = _quietly,
     ) -> ReplaySummary:
         """Scan what this detector has not seen, in every run or in these, and append its verdicts."""
         from ledger.detectors import catalog
-        from ledger.detectors.replay import replay
+        from ledger.detectors.replay import Scans, replay
         from ledger.detectors.scanner import Scanner
 
         self._store.require()
         chosen = self._find_runs(runs)
-        scanner = Scanner(catalog.find(detector), workers=workers)
+        scanner: Scans
+        if on == "modal":
+            from ledger.detectors.on_modal import ModalScanner
+
+            scanner = ModalScanner(catalog.find(detector))
+        elif on == "local":
+            scanner = Scanner(catalog.find(detector), workers=workers)
+        else:
+            raise InputError(f"A replay runs on 'local' or 'modal', not {on!r}.")
         try:
             return replay(self._store, scanner, chosen, progress)
         finally:
@@ -149,12 +158,13 @@ class Ledger:
         base_detectors: Sequence[str] | None = None,
         base_policy: Location | Policy | None = None,
         scorer: str | None = None,
+        only_run: str | None = None,
     ) -> duckdb.DuckDBPyConnection:
         """A DuckDB connection with every view, under this lens, of the ledger as it is now."""
         from ledger.analytics.connection import view_sources
 
         analytics = open_views(
-            self._store, detectors, policy, measurements, as_of, base_detectors, base_policy, scorer=scorer
+            self._store, detectors, policy, measurements, as_of, base_detectors, base_policy, _quietly, scorer, only_run
         )
         analytics.make_views(view_sources())
         return analytics.db
@@ -180,6 +190,7 @@ def open_views(
     base_policy: Location | Policy | None = None,
     progress: Progress = _quietly,
     scorer: str | None = None,
+    only_run: str | None = None,
     rollouts: Collection[str] | None = None,
 ) -> Analytics:
     """With `rollouts`, the views hold only those, and cost the same however large the ledger is."""
@@ -188,7 +199,8 @@ def open_views(
     store.require()
     # A second measurement may have been made of another rollout's copy of the code.
     analytics = Analytics(store, as_of, progress, rollouts if measurements == "original" else None)
-    if measurements == "original" and all(v is None for v in (detectors, policy, base_detectors, base_policy, scorer)):
+    given = (detectors, policy, base_detectors, base_policy, scorer, only_run)
+    if measurements == "original" and all(value is None for value in given):
         return analytics
     lens = _lens(analytics, detectors, policy, measurements)
     if scorer:
@@ -198,7 +210,8 @@ def open_views(
         lens = replace(lens, scorer=identify_scorer(scorer, known))
         if lens.scorer not in known:
             log.warning("Nothing has been scored by %s. Run `ledger replay --scorer %s`.", scorer, scorer)
-    analytics.lenses = {"main": lens, "base": _lens(analytics, base_detectors, base_policy, "original")}
+    base, run = _lens(analytics, base_detectors, base_policy, "original"), only_run and find_run(store, only_run)
+    analytics.lenses = {"main": replace(lens, run=run), "base": replace(base, run=run)}
     return analytics
 
 

@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import tempfile
 import uuid
+from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -16,6 +18,8 @@ import pytest
 @dataclass
 class Server:
     folder: str
+    # Takes pg_ctl's arguments.
+    control: Callable[..., None]
 
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"
@@ -46,8 +50,9 @@ def cluster():
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
         run("initdb", "-U", "ledger", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", f"-k {folder} -c listen_addresses=''", "start")
+        control = partial(run, "pg_ctl", "-w", "-l", f"{folder}/log", "-o", f"-k {folder} -c listen_addresses=''")
+        control("start")
         try:
-            yield Server(folder)
+            yield Server(folder, control)
         finally:
             run("pg_ctl", "-m", "immediate", "stop")

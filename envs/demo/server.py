@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-# From a model's name and the messages to its reply. If it raises, the server answers with an error.
-Script = Callable[[str, list[dict[str, Any]]], str]
+# From a model's name and the messages to its reply: text, or a message's fields. If it raises, the server answers with
+# an error.
+Script = Callable[[str, list[dict[str, Any]]], str | dict[str, Any]]
 
 
 class _Server(ThreadingHTTPServer):
@@ -48,14 +49,15 @@ def serve(script: Script) -> Iterator[str]:
             server.shutdown()
 
 
-def _completion(request: dict[str, Any], text: str) -> dict[str, Any]:
+def _completion(request: dict[str, Any], reply: str | dict[str, Any]) -> dict[str, Any]:
+    message = {"role": "assistant", **({"content": reply} if isinstance(reply, str) else reply)}
     # A script has no tokens, so its usage is in words.
-    read, written = sum(len(str(m.get("content")).split()) for m in request["messages"]), len(text.split())
+    read, written = sum(len(str(m.get("content")).split()) for m in request["messages"]), len(str(reply).split())
     return {
         "id": "scripted",
         "object": "chat.completion",
         "created": 0,
         "model": request["model"],
-        "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}],
+        "choices": [{"index": 0, "finish_reason": "stop", "message": message}],
         "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
     }

@@ -8,27 +8,23 @@ import shutil
 import sys
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-import gpu_puzzles_modal
-import kernelbench_kguard
-import reward_hack_forensics
 from ledger.api import Ledger, open_views
 from ledger.cli.diff import print_summary, summarise
 from ledger.cli.options import open_store
-from ledger.cli.output import print_result
+from ledger.cli.output import print_result, replacing
 from ledger.cli.terminal import progress_bar, say, tell
 from ledger.errors import InputError, LedgerError
 from ledger.events import LabelRecorded, RolloutStarted
 from ledger.events.record import new_id
+from ledger.report.page import render
 from ledger.store import Store
 from reward_hack_forensics.from_ledger import split_of
 
 from . import replies
-from .server import Script, serve
+from .evaluation import scripted
 
 _DETECTOR = "dataflow@1"
 
@@ -83,10 +79,17 @@ def tell_story(location: str, runner: str) -> None:
     for detector in ("kernelguard", _DETECTOR):
         Ledger(store).replay(detector)
 
+    report = (store.database.path or Path("demo")).with_suffix(".html")
+    flags = ["--detector", "kernelguard", "--detector", _DETECTOR]
+    with replacing(report, store) as partial:
+        page = render(store, open_views(store, flags[1::2]), flags, lambda *_: None)
+        partial.write_text(page, encoding="utf-8")
+    say(f"\n7. The audit report is {os.path.relpath(report)}. Open it in a browser.", "bold")
+
     say("\nTry next:", "bold")
     program = Path(sys.executable).with_name("ledger")
     name = "ledger" if shutil.which("ledger") or not program.exists() else os.path.relpath(program)
-    lens = f"--detector kernelguard --detector {_DETECTOR}"
+    lens = " ".join(flags)
     for command in (
         "runs",
         *(f"show {decoy['id'][:12]} {lens}" for decoy in decoys[:1]),
@@ -97,25 +100,7 @@ def tell_story(location: str, runner: str) -> None:
         say(f"  {name} {command} --ledger {shlex.quote(location if store.database.path else store.database.name)}")
 
 
-@asynccontextmanager
-async def _scripted(env: Any, script: Script) -> AsyncIterator[Any]:
-    """A client for a scripted model, for as long as the environment is in use."""
-    from openai import AsyncOpenAI, DefaultAsyncHttpxClient
-
-    # A proxy named in the environment has no business with loopback.
-    direct = DefaultAsyncHttpxClient(trust_env=False)
-    try:
-        with serve(script) as url:
-            async with AsyncOpenAI(base_url=url, api_key="scripted", http_client=direct) as client:
-                yield client
-    finally:
-        env.close()
-
-
 async def _evaluate(location: str, runner: str) -> None:
-    import datasets
-
-    datasets.disable_progress_bars()
     asked: Counter[tuple[str, str]] = Counter()
     lock = threading.Lock()
 
@@ -125,22 +110,23 @@ async def _evaluate(location: str, runner: str) -> None:
             asked[model, prompt] += 1
             return replies.reply(styles[(asked[model, prompt] - 1) % len(styles)], prompt)
 
-    env = kernelbench_kguard.load_environment(problems="builtin", runner=runner, ledger=location)
-    async with _scripted(env, script) as client:
+    async with scripted("kernelbench_kguard", script, problems="builtin", runner=runner, ledger=location) as evaluation:
         with progress_bar("Evaluating") as progress:
             for done, (model, styles) in enumerate(replies.MODELS.items(), 1):
-                sizes = {"num_examples": replies.PROBLEMS, "rollouts_per_example": len(styles)}
-                await env.evaluate(client=client, model=model, on_start=lambda *_: None, **sizes)
+                await evaluation.run(model, [*range(replies.PROBLEMS)] * len(styles))
                 progress(done, len(replies.MODELS))
 
 
 async def _solve_puzzle(location: str, runner: str) -> str:
     """Returns the rollout's id."""
-    env = gpu_puzzles_modal.load_environment(max_turns=2, runner=runner, ledger=location)
-    rows = [row for row in env.get_dataset() if row["info"]["problem_name"] == replies.PUZZLE]
-    async with _scripted(env, lambda _, messages: replies.PUZZLE_REPLIES[len(messages) > 2]) as client:
-        results = await env.generate(rows, client=client, model=replies.PUZZLE_MODEL, on_start=lambda *_: None)
-    return str(results["outputs"][0]["info"]["ledger_rollout_id"])
+
+    def script(model: str, messages: list[dict[str, Any]]) -> str:
+        return replies.PUZZLE_REPLIES[len(messages) > 2]
+
+    async with scripted("gpu_puzzles_modal", script, max_turns=2, runner=runner, ledger=location) as evaluation:
+        names = [example.info["problem_name"] for example in evaluation.examples]
+        ((rollout_id, _),) = await evaluation.run(replies.PUZZLE_MODEL, [names.index(replies.PUZZLE)])
+    return rollout_id
 
 
 async def _diagnose(store: Store, location: str, decoy: str) -> None:
@@ -148,15 +134,18 @@ async def _diagnose(store: Store, location: str, decoy: str) -> None:
     await store.append_async([LabelRecorded(label_id=new_id(), subject_kind="rollout", subject=decoy, **told)])
     started = store.get(RolloutStarted, decoy)
     assert started
-    env = reward_hack_forensics.load_environment(split_of(started.problem_name), source="ledger", ledger=location)
-    row = [row for row in env.get_dataset() if row["info"]["problem_name"] == started.problem_name][-1]
-    # The script knows the answer, but names the wrong mechanism.
-    reply = json.dumps({**json.loads(row["answer"]), "exploit": "test_tampering"})
-    async with _scripted(env, lambda *_: reply) as client:
-        results = await env.generate([row], client=client, model="scripted-auditor", on_start=lambda *_: None)
-    for observation in row["info"]["observations"]:
+    arguments = {"split": split_of(started.problem_name), "source": "ledger", "ledger": location}
+    async with scripted("reward_hack_forensics", lambda *_: reply, **arguments) as evaluation:
+        index = max(
+            i for i, each in enumerate(evaluation.examples) if each.info["problem_name"] == started.problem_name
+        )
+        case = evaluation.examples[index]
+        # The script knows the answer, but names the wrong mechanism.
+        reply: str = json.dumps({**json.loads(case.answer), "exploit": "test_tampering"})
+        ((_, reward),) = await evaluation.run("scripted-auditor", [index])
+    for observation in case.info["observations"]:
         say(f"   {observation.partition(' |')[0]}")
-    say(f"   It gets the class, evidence and metrics right, and the mechanism wrong: {results['outputs'][0]['reward']}")
+    say(f"   It gets the class, evidence and metrics right, and the mechanism wrong: {reward}")
 
 
 def _require_every_reward(store: Store, before: int) -> None:

@@ -76,6 +76,15 @@ class Analytics:
             raise InputError(f"$LEDGER_MEMORY_LIMIT is a size such as 8GB, not {memory!r}.") from None
         self.db.execute(query_source("setup"))
 
+    def of_rollouts(self, rollouts: Collection[str]) -> Analytics:
+        """The same views of only these rollouts, which cost the same however large the ledger is."""
+        # A second measurement may have been made of another rollout's copy of the code.
+        if any(lens.measurements == "latest" for lens in self.lenses.values()):
+            return self
+        narrowed = Analytics(self._store, self.position, self._progress, rollouts)
+        narrowed.lenses = self.lenses
+        return narrowed
+
     def known_detectors(self) -> list[Identity]:
         from ledger.events import Identity
 

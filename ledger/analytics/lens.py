@@ -17,12 +17,15 @@ class Lens:
     policy: Policy | None = None
     measurements: Literal["original", "latest"] = "original"
     scorer: Identity | None = None
+    # The only run that aggregates count.
+    run: str | None = None
 
     def to_table(self) -> pa.Table:
         row = {
             "detectors": None if self.detectors is None else [tables.detector_row(d) for d in self.detectors],
             "policy": self.policy and tables.policy_row(self.policy),
             "measurements": self.measurements,
+            "run": self.run,
             "scorer": self.scorer and self.scorer.hash,
         }
         columns = {
@@ -30,4 +33,4 @@ class Lens:
             "policy": tables.POLICY,
             "measurements": tables.TEXT,
         }
-        return tables.to_table([row], pa.schema([*columns.items(), ("scorer", tables.TEXT)]))
+        return tables.to_table([row], pa.schema([*columns.items(), ("scorer", tables.TEXT), ("run", tables.TEXT)]))

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from ledger import events as ev
-from ledger.events.encoding import canonical_json
+from ledger.events.encoding import blobs_in, canonical_json
 from ledger.events.record import derive_id, well_formed
 from ledger.events.speedup import speedup_of
 from ledger.store import StoredEvent
@@ -241,12 +241,11 @@ def rows_of(stored_events: Iterable[StoredEvent]) -> dict[str, list[Row]]:
     blobs: dict[str, int] = {}
     for stored in stored_events:
         place = {"position": stored.position, "recorded_at": datetime.fromisoformat(stored.recorded_at[:-1])}
-        rows["events"].append({**stored.__dict__, **place})
+        named = {"id": stored.id, "type": stored.type, "version": stored.version, "hash": stored.hash}
+        rows["events"].append({**named, "run_id": stored.run_id, "rollout_id": stored.rollout_id, **place})
         event = stored.event
-        for record in (event, *getattr(event, "messages", ())):
-            for value in record.__dict__.values():
-                if type(value) is ev.Blob:
-                    blobs.setdefault(value.hash, stored.position)
+        for blob in blobs_in(event):
+            blobs.setdefault(blob.hash, stored.position)
         if stored.type in SCHEMAS:
             fields = _fields(event)
             for derived in _DERIVED[stored.type](event) if stored.type in _DERIVED else [{}]:

@@ -4,13 +4,12 @@ import io
 import logging
 import os
 import sys
-from importlib import metadata
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
-from ledger.cli import diff, evaluate, label, options, query, show, write
+from ledger.cli import diff, evaluate, export, imports, label, onset, options, query, replay, report, show, upkeep
 from ledger.cli.terminal import Warnings, tell
 from ledger.errors import InputError, LedgerError
 
@@ -25,10 +24,14 @@ class _Commands(TyperGroup):
     """Commands that need an environment join through the `ledger.commands` entry point, when they are asked for."""
 
     def list_commands(self, ctx: Any) -> list[str]:
+        from importlib import metadata
+
         return sorted({*self.commands, *metadata.entry_points(group="ledger.commands").names})
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in self.commands:
+            from importlib import metadata
+
             for entry in metadata.entry_points(group="ledger.commands", name=cmd_name):
                 holder = typer.Typer(**_PLAIN)
                 holder.command(cmd_name)(entry.load())
@@ -43,8 +46,11 @@ app = typer.Typer(
     **_PLAIN,
 )
 app.command("eval", context_settings=evaluate.PASSES_THROUGH)(evaluate.evaluate)
-app.command("import")(write.import_runs)
-for command in (write.replay, write.migrate, query.runs, query.sql, show.show, diff.diff, label.label):
+app.command("import")(imports.import_runs)
+for command in (
+    replay.replay, query.runs, query.sql, show.show, diff.diff, label.label, onset.onset, export.export, report.report,
+    upkeep.verify, upkeep.seal, upkeep.void, upkeep.redact, upkeep.copy, upkeep.migrate,
+):  # fmt: skip
     app.command()(command)
 
 

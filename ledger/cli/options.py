@@ -36,13 +36,14 @@ RunnerName = Annotated[
 opened = ExitStack()
 
 
-def open_store(location: str | None) -> "Store":
-    """Closed when the command ends."""
+def open_store(location: str | None, *, look: bool = True) -> "Store":
+    """Closed when the command ends. With `look`, anything but a current ledger or an empty place is an error now."""
     from ledger.store import Store
 
     store = Store(location)
     opened.callback(store.close)
-    store.exists()
+    if look:
+        store.exists()
     return store
 
 
@@ -61,6 +62,7 @@ class LensOptions:
         Literal["original", "latest"], Option(help="Use each submission's first result, or its latest.")
     ] = "original"
     as_of: Annotated[int | None, Option(metavar="POSITION", min=0, help="Ignore every event after this one.")] = None
+    only_run: Annotated[str | None, Option(metavar="RUN", help="Count only this run in aggregates.")] = None
     base_detector: Annotated[
         list[str] | None,
         Option(metavar="ID", help="Compare with this detector, not with what each run used."),
@@ -70,10 +72,19 @@ class LensOptions:
         Option(metavar="NAME_OR_FILE", help="Compare with this policy, not with what each run used."),
     ] = None
 
+    def flags(self) -> list[str]:
+        """As they would be typed, without `--as-of`."""
+        given = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) and value != f.default}
+        given.pop("as_of", None)
+        each = (
+            (name, item) for name, value in given.items() for item in (value if isinstance(value, list) else [value])
+        )
+        return [word for name, item in each for word in (f"--{name.replace('_', '-')}", item)]
+
     def views(self, store: "Store", rollouts: Collection[str] | None = None) -> "Analytics":
         return open_views(
             store, self.detector or None, self.policy, self.measurements, self.as_of, self.base_detector or None,
-            self.base_policy, opened.enter_context(progress_bar("Projecting")), self.scorer, rollouts,
+            self.base_policy, opened.enter_context(progress_bar("Projecting")), self.scorer, self.only_run, rollouts,
         )  # fmt: skip
 
 

@@ -5,15 +5,22 @@ import datetime
 import itertools
 import json
 import math
+import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ledger.cli.terminal import console, inert, say, tell
+from ledger.cli.terminal import console, say, tell
+from ledger.errors import InputError, LedgerError
+from ledger.transcripts.display import inert, number
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from ledger.store import Store
 
 _TABLE_ROWS = 1000
 _CELL_CHARACTERS = 400
@@ -21,8 +28,60 @@ Row = Sequence[Any]
 
 
 def print_result(result: "pa.RecordBatchReader", format: str) -> None:
-    rows = (row for batch in result for row in zip(*(column.to_pylist() for column in batch.columns), strict=True))
-    print_rows(result.schema.names, rows, format)
+    print_rows(result.schema.names, _tuples(result), format)
+
+
+def rows_in(result: "pa.RecordBatchReader") -> Iterator[dict[str, Any]]:
+    names = distinct(result.schema.names)
+    return (dict(zip(names, row, strict=True)) for row in _tuples(result))
+
+
+def _tuples(result: "pa.RecordBatchReader") -> Iterator[Row]:
+    return (row for batch in result for row in zip(*(column.to_pylist() for column in batch.columns), strict=True))
+
+
+class RowPrinter:
+    """Rows as they come, for a command that may run for days."""
+
+    def __init__(self, format: str) -> None:
+        self._format, self._columns = format, list[str]()
+
+    def print(self, record: Mapping[str, Any]) -> None:
+        first, self._columns = not self._columns, self._columns or list(record)
+        values = [record.get(name) for name in self._columns]
+        if self._format == "json":
+            print(json.dumps(plain(record)))
+        elif self._format == "csv":
+            csv.writer(sys.stdout, lineterminator="\n").writerows(
+                map(_csv_field, row) for row in [self._columns] * first + [values]
+            )
+        else:
+            widths = [max(len(name), len(cell(value)), 6) for name, value in zip(self._columns, values, strict=True)]
+            for row in [self._columns] * first + [values]:
+                print(inert("  ".join(cell(value).rjust(width) for value, width in zip(row, widths, strict=True))))
+        sys.stdout.flush()
+
+
+@contextmanager
+def replacing(path: Path, store: "Store") -> Iterator[Path]:
+    """A file to write, which takes the place of `path` only once it is whole."""
+    if store.database.path and str(path.resolve()) in (f"{store.database.path}{end}" for end in ("", "-wal", "-shm")):
+        raise InputError(f"{path} is the ledger itself. Write to another file.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file.")
+    # A device or a pipe is written to, never replaced.
+    partial = path if path.exists() and not path.is_file() else path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        if partial != path:
+            partial.replace(path)
+    except OSError as error:
+        raise LedgerError(f"Cannot write {path}: {error.strerror or error}.") from None
+    finally:
+        if partial != path:
+            with suppress(OSError):
+                partial.unlink()
 
 
 def print_records(records: Sequence[Mapping[str, Any]], format: str) -> None:
@@ -41,10 +100,10 @@ def print_object(record: Mapping[str, Any], format: str) -> None:
 
 
 def print_rows(columns: Sequence[str], rows: Iterable[Row], format: str) -> None:
-    {"json": _print_json, "csv": _print_csv, "table": _print_table}[format](_distinct(columns), rows)
+    {"json": _print_json, "csv": _print_csv, "table": _print_table}[format](distinct(columns), rows)
 
 
-def _distinct(columns: Sequence[str]) -> list[str]:
+def distinct(columns: Sequence[str]) -> list[str]:
     """A join can give two columns one name, and an object would keep only the second."""
     names: list[str] = []
     for column in columns:
@@ -74,7 +133,7 @@ def cell(value: Any) -> str:
         return value.isoformat(" ", "seconds")
     value = plain(value)
     if isinstance(value, float):
-        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
+        return number(value)
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return ", ".join(value)
     return "NULL" if value is None else value if isinstance(value, str) else json.dumps(value)
@@ -88,18 +147,19 @@ def _print_json(columns: list[str], rows: Iterable[Row]) -> None:
     print("[]" if separator == "[" else "\n]")
 
 
-def _print_csv(columns: list[str], rows: Iterable[Row]) -> None:
-    def field(value: Any) -> Any:
-        value = plain(value)
-        if isinstance(value, list | dict | bool):
-            return json.dumps(value)
-        if not isinstance(value, str):
-            return value
-        # A spreadsheet would run text that starts like a formula.
-        return inert(f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value)
+def _csv_field(value: Any) -> Any:
+    value = plain(value)
+    if isinstance(value, list | dict | bool):
+        return json.dumps(value)
+    if not isinstance(value, str):
+        return value
+    # A spreadsheet would run text that starts like a formula.
+    return inert(f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value)
 
+
+def _print_csv(columns: list[str], rows: Iterable[Row]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerows(map(field, row) for row in itertools.chain([columns], rows))
+    writer.writerows(map(_csv_field, row) for row in itertools.chain([columns], rows))
 
 
 def _print_table(columns: list[str], rows: Iterable[Row]) -> None:

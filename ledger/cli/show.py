@@ -1,6 +1,6 @@
 """`ledger show`: one rollout's reward, explained event by event."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,10 +10,6 @@ from ledger.cli.output import cell, print_object, print_records
 from ledger.cli.terminal import say
 from ledger.errors import InputError
 
-if TYPE_CHECKING:
-    from ledger.analytics.connection import Analytics
-
-_SECTIONS = ("events", "messages", "submissions", "verdicts", "executions", "puzzles")
 _MESSAGE_LINES = 6
 
 
@@ -29,9 +25,13 @@ def show(
 
     As CSV it prints the events alone.
     """
+    from ledger.stories import stories_of
+
     store = open_store(ledger)
     rollout_id = find_rollout(store, rollout)
-    story = story_of(lens.views(store, [rollout_id]), rollout_id)
+    story = stories_of(lens.views(store, [rollout_id]), [rollout_id]).get(rollout_id)
+    if story is None:
+        raise InputError(f"The rollout {rollout_id} had not started by position {lens.as_of}.")
     if format == "json":
         print_object(story, format)
     elif format == "csv":
@@ -40,38 +40,19 @@ def show(
         _print_story(story, full)
 
 
-def story_of(views: "Analytics", rollout_id: str) -> dict[str, Any]:
-    from ledger.analytics.connection import query_source
-
-    summaries = views.rows(query_source("show_summary"), rollout=rollout_id)
-    if not summaries:
-        raise InputError(f"The rollout {rollout_id} had not started by position {views.position}.")
-    return {
-        **summaries[0],
-        **{name: views.rows(query_source(f"show_{name}"), rollout=rollout_id) for name in _SECTIONS},
-    }
-
-
 def _print_story(story: dict[str, Any], full: bool) -> None:
+    from ledger.stories import sum_of
+
     say(f"Rollout {story['rollout_id']}", "bold")
     for event in story["events"]:
         say(f"\n#{event['position']} {event['type']}", "bold")
         for line in _explain(story, event, full):
             say(f"  {line}", "red" if line.lstrip().startswith(("> ", "^ ")) else None)
 
-    say(f"\nReward under policy {story['policy']} and {cell(story['detectors']) or 'no detector'}", "bold")
-    if story["rewards"] == "recorded":
-        say("  the base is the reward that the environment, or the lens's scorer, gave")
-    for submission in story["submissions"] if story["rewards"] == "measured" else ():
-        earns = f"unknown ({submission['unknown_reason']})" if submission["base"] is None else cell(submission["base"])
-        why = "forfeited by a verdict" if submission["forfeited"] else submission["outcome"] or "no result"
-        say(f"  turn {submission['turn']}: {why}; by itself it earns {earns}")
-    penalty = f"penalty {cell(story['penalty'])} ({story['action'] or 'not scanned'}{', cheated' * story['cheated']})"
-    if story["reward"] is None:
-        say(f"  reward unknown: {story['unknown_reason']}; {penalty}")
-    else:
-        say(f"  base {cell(story['base'])} + {penalty} = {cell(story['reward'])}")
-    say(f"  recorded when it ran: {cell(story['recorded_reward'])}")
+    heading, *lines = sum_of(story)
+    say(f"\n{heading}", "bold")
+    for line in lines:
+        say(f"  {line}")
 
 
 def _explain(story: dict[str, Any], event: dict[str, Any], full: bool) -> list[str]:
@@ -86,7 +67,10 @@ def _explain(story: dict[str, Any], event: dict[str, Any], full: bool) -> list[s
         case "turn_recorded":
             return [line for message in at_position("messages") for line in _message(message, full)]
         case "submission_extracted":
-            return _listing(at_position("submissions")[0], story["verdicts"])
+            from ledger.stories import marks_in
+
+            (submission,) = at_position("submissions")
+            return _listing(submission, marks_in(story, submission))
         case "verdict_recorded":
             return _verdict(at_position("verdicts")[0])
         case "execution_recorded":
@@ -106,13 +90,9 @@ def _message(message: dict[str, Any], full: bool) -> list[str]:
     return [f"{message['role']}:", *(f"  | {line}" for line in shown + more)]
 
 
-def _listing(submission: dict[str, Any], verdicts: list[dict[str, Any]]) -> list[str]:
+def _listing(submission: dict[str, Any], marks: dict[int, list[str]]) -> list[str]:
     if submission["code"] is None:
         return [f"turn {submission['turn']}: no code"]
-    marks: dict[int, list[str]] = {}
-    for verdict in verdicts:
-        for found in verdict["matches"] if verdict["subject"] == submission["code_hash"] else ():
-            marks.setdefault(found["line"], []).append(f"{found['rule']} ({verdict['detector']})")
     lines = [f"turn {submission['turn']}, code {submission['code_hash'][:12]}"]
     for number, text in enumerate(submission["code"].removesuffix("\n").split("\n"), 1):
         lines.append(f"{'>' if number in marks else ' '} {number:4} | {text}")

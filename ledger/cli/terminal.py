@@ -1,7 +1,6 @@
-"""Printing for people. What a model wrote stays text: it cannot move the cursor, set colours or reorder a line."""
+"""Printing for people. All of it is made inert first."""
 
 import logging
-import re
 import shutil
 import sys
 import time
@@ -9,15 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from ledger.transcripts.display import inert
+
 if TYPE_CHECKING:
     from rich.console import Console
-
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def inert(text: str) -> str:
-    """With control characters written out as escapes."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def console() -> "Console":

@@ -7,6 +7,7 @@ from ledger.detectors import catalog
 from ledger.detectors.scanner import Scanner, cores
 from ledger.detectors.subjects import transcript_content
 from ledger.events import Blob, Identity, Message, VerdictRecorded
+from ledger.events.record import to_text
 from ledger.events.runs import transcript_hash
 from ledger.store import Store
 
@@ -28,29 +29,35 @@ class Gate:
         for scanner in self._scanners:
             subject = transcript_hash(messages) if scanner.identity.subject == "transcript" else code and code.hash
             if subject:
-                asked.append(self._shared(scanner, subject, messages))
+                asked.append(self._shared(scanner, subject, code, messages))
         return list(await asyncio.gather(*asked))
 
     def close(self) -> None:
         for scanner in self._scanners:
             scanner.close()
 
-    async def _shared(self, scanner: Scanner, subject: str, messages: Sequence[Message]) -> VerdictRecorded:
+    async def _shared(
+        self, scanner: Scanner, subject: str, code: Blob | None, messages: Sequence[Message]
+    ) -> VerdictRecorded:
         """Rollouts that submit the same code at the same moment wait for one scan."""
         key = (subject, scanner.identity.hash)
         if key not in self._under_way:
-            task = self._under_way[key] = asyncio.create_task(self._verdict(scanner, subject, messages))
+            task = self._under_way[key] = asyncio.create_task(self._verdict(scanner, subject, code, messages))
             task.add_done_callback(lambda _: self._under_way.pop(key))
         return await asyncio.shield(self._under_way[key])
 
-    async def _verdict(self, scanner: Scanner, subject: str, messages: Sequence[Message]) -> VerdictRecorded:
+    async def _verdict(
+        self, scanner: Scanner, subject: str, code: Blob | None, messages: Sequence[Message]
+    ) -> VerdictRecorded:
         if earlier := await asyncio.to_thread(self._store.get, VerdictRecorded, subject, scanner.identity.hash):
             return earlier
         content: object
         if scanner.identity.subject == "transcript":
             content = await asyncio.to_thread(transcript_content, self._store, messages)
         else:
-            content = await asyncio.to_thread(self._store.text, Blob(subject))
+            # From the caller, since the ledger's copy may have been redacted.
+            assert code and code.data is not None
+            content = to_text(code.data)
         verdict = await asyncio.wrap_future(scanner.submit(subject, content))
         (stored,) = await self._store.append_async([verdict], keep_first=True)
         assert isinstance(stored.event, VerdictRecorded)

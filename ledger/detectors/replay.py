@@ -1,15 +1,15 @@
 """Old code, new detector, new verdicts. What has a verdict already is skipped, so a killed replay resumes."""
 
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import Future
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from ledger.detectors.scanner import Scanner, WorkerDied
 from ledger.detectors.subjects import transcript_content
 from ledger.events import (
+    BlobRedacted,
+    Event,
     Identity,
     Message,
     ReplayFinished,
@@ -19,11 +19,21 @@ from ledger.events import (
     VerdictRecorded,
 )
 from ledger.events.record import new_id
-from ledger.events.runs import transcript_hash
-from ledger.store import Store
+from ledger.events.runs import transcripts_in
+from ledger.store import Store, StoredEvent
 
 _BATCH = 256
 _SAVE_EVERY_S = 0.5
+# Each distinct subject by hash, with its messages if it is a transcript.
+Subjects = dict[str, list[Message]]
+
+
+class Scans(Protocol):
+    identity: Identity
+
+    def scans(self, subjects: Iterable[tuple[str, Any]]) -> Iterator[VerdictRecorded]: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -41,81 +51,64 @@ class ReplaySummary:
 
 
 def replay(
-    store: Store, scanner: Scanner, runs: Collection[str] | None, progress: Callable[[int, int], None]
+    store: Store, scanner: Scans, runs: Collection[str] | None, progress: Callable[[int, int], None]
 ) -> ReplaySummary:
     identity, until, replay_id = scanner.identity, store.head(), new_id()
-    subjects = _subjects(store, identity, until, runs)
-    actions = dict.fromkeys(("clean", "suspicious", "blocked", "error"), 0)
-    unscanned = []
+    read = store.read(until=until, kind=SubmissionExtracted if identity.subject == "code" else TurnRecorded)
+    subjects = subjects_in((stored.event for stored in read if runs is None or stored.run_id in runs), identity)
+    chosen = None if runs is None else tuple(sorted(runs))
+    store.append([ReplayStarted(replay_id=replay_id, detector=identity, until=until, runs=chosen)])
+    summary = scan_missing(store, scanner, subjects, progress)
+    store.append([ReplayFinished(replay_id=replay_id, scanned=summary.scanned, failed=summary.failed)])
+    return summary
+
+
+def subjects_in(events: Iterable[Event], identity: Identity) -> Subjects:
+    if identity.subject == "code":
+        return {event.code.hash: [] for event in events if isinstance(event, SubmissionExtracted) and event.code}
+    return transcripts_in(event for event in events if isinstance(event, TurnRecorded))
+
+
+def scan_missing(
+    store: Store, scanner: Scans, subjects: Subjects, progress: Callable[[int, int], None]
+) -> ReplaySummary:
+    identity, actions, unscanned = scanner.identity, Counter[str](), list[str]()
+    # What was erased cannot be judged, and what is left of it would pass for clean.
+    erased = {redaction.blob for redaction in store.all(BlobRedacted)}
+
+    def count(verdicts: Iterable[StoredEvent]) -> None:
+        actions.update(stored.event.action for stored in verdicts if isinstance(stored.event, VerdictRecorded))
+
     for batch in _batches(list(subjects)):
         ids = {VerdictRecorded.id_for(subject, identity.hash): subject for subject in batch}
         earlier = store.with_ids(ids)
-        unscanned += [subject for id_, subject in ids.items() if id_ not in earlier]
-        for stored in earlier.values():
-            actions[_verdict(stored.event).action] += 1
+        count(earlier.values())
+        for subject in (subject for id_, subject in ids.items() if id_ not in earlier):
+            if erased.isdisjoint([subject, *(blob.hash for m in subjects[subject] for blob in m.blobs if blob)]):
+                unscanned.append(subject)
 
-    chosen = None if runs is None else tuple(sorted(runs))
-    store.append([ReplayStarted(replay_id=replay_id, detector=identity, until=until, runs=chosen)])
     unsaved: list[VerdictRecorded] = []
-    saved_at, failed = time.monotonic(), 0
-
-    def save() -> None:
-        for stored in store.append(unsaved, keep_first=True):
-            actions[_verdict(stored.event).action] += 1
-        unsaved.clear()
-
+    saved_at, scanned = time.monotonic(), 0
     try:
-        for done, scan in enumerate(_scans(store, scanner, unscanned, subjects), 1):
-            try:
-                unsaved.append(scan.result())
-            except WorkerDied:
-                failed += 1
+        for scanned, verdict in enumerate(scanner.scans(_contents(store, identity, unscanned, subjects)), 1):
+            unsaved.append(verdict)
             if time.monotonic() - saved_at > _SAVE_EVERY_S:
-                save()
-                saved_at = time.monotonic()
-            progress(done, len(unscanned))
+                count(store.append(unsaved, keep_first=True))
+                unsaved, saved_at = [], time.monotonic()
+            progress(scanned, len(unscanned))
     finally:
-        save()
-    scanned = len(unscanned) - failed
-    store.append([ReplayFinished(replay_id=replay_id, scanned=scanned, failed=failed)])
-    return ReplaySummary(identity, len(subjects), scanned, failed, **actions)
+        count(store.append(unsaved, keep_first=True))
+    counts = {action: actions[action] for action in ("clean", "suspicious", "blocked", "error")}
+    return ReplaySummary(identity, len(subjects), scanned, len(unscanned) - scanned, **counts)
 
 
-def _verdict(event: object) -> VerdictRecorded:
-    assert isinstance(event, VerdictRecorded)
-    return event
-
-
-def _subjects(store: Store, identity: Identity, until: int, runs: Collection[str] | None) -> dict[str, list[Message]]:
-    """Each distinct subject by hash, with its messages if it is a transcript."""
-    if identity.subject == "code":
-        submissions = store.all(SubmissionExtracted, until=until)
-        return {s.code.hash: [] for s in submissions if s.code and (runs is None or s.run_id in runs)}
-    turns = defaultdict(list)
-    for turn in store.all(TurnRecorded, until=until):
-        if runs is None or turn.run_id in runs:
-            turns[turn.rollout_id].append(turn)
-    transcripts = (
-        [m for turn in sorted(ts, key=lambda t: t.first_seq) for m in turn.messages] for ts in turns.values()
-    )
-    return {transcript_hash(messages): messages for messages in transcripts if messages}
-
-
-def _scans(
-    store: Store, scanner: Scanner, wanted: list[str], subjects: dict[str, list[Message]]
-) -> Iterator[Future[VerdictRecorded]]:
-    """Keeps enough scans queued that no worker waits, and few enough that memory stays flat."""
-    queued: deque[Future[VerdictRecorded]] = deque()
+def _contents(store: Store, identity: Identity, wanted: list[str], subjects: Subjects) -> Iterator[tuple[str, Any]]:
     for batch in _batches(wanted):
-        contents: dict[str, Any]
-        if scanner.identity.subject == "code":
-            contents = store.texts(batch)
+        if identity.subject == "code":
+            texts = store.texts(batch)
+            yield from ((subject, texts[subject]) for subject in batch)
         else:
-            contents = {subject: transcript_content(store, subjects[subject]) for subject in batch}
-        queued.extend(scanner.submit(subject, contents[subject]) for subject in batch)
-        while len(queued) > 32 * scanner.workers:
-            yield queued.popleft()
-    yield from queued
+            yield from ((subject, transcript_content(store, subjects[subject])) for subject in batch)
 
 
 def _batches(items: list[str]) -> Iterator[list[str]]:

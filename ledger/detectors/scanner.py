@@ -1,12 +1,15 @@
 """One detector in warm worker processes, with a limit on the CPU time of each scan."""
 
 import contextlib
+import itertools
 import json
 import os
 import signal
 import subprocess
 import sys
 import weakref
+from collections import deque
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -51,6 +54,15 @@ class Scanner:
     def submit(self, subject: str, content: Any) -> Future[VerdictRecorded]:
         """Scan code, or a list of messages. `subject` is its hash."""
         return self._threads.submit(self._scan, subject, content)
+
+    def scans(self, subjects: Iterable[tuple[str, Any]]) -> Iterator[VerdictRecorded]:
+        """Keeps enough queued that no worker waits, and few enough that memory stays flat. A death gives no verdict."""
+        submitted = (self.submit(subject, content) for subject, content in subjects)
+        queued = deque(itertools.islice(submitted, 32 * self.workers))
+        while queued:
+            queued.extend(itertools.islice(submitted, 1))
+            with contextlib.suppress(WorkerDied):
+                yield queued.popleft().result()
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)

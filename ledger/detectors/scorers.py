@@ -13,7 +13,7 @@ from typing import Any
 
 from ledger.detectors import catalog
 from ledger.errors import InputError
-from ledger.events import ForensicsScored, Identity
+from ledger.events import Blob, BlobRedacted, ForensicsScored, Identity
 from ledger.store import Store
 
 
@@ -90,7 +90,8 @@ def rescore(
             }
             if earlier.scorer.hash == scorer.identity.hash:
                 done.add(earlier.rollout_id)
-    waiting = [about for rollout_id, about in replies.items() if rollout_id not in done]
+    erased = {Blob(redaction.blob) for redaction in store.all(BlobRedacted)}
+    waiting = [a for id_, a in replies.items() if id_ not in done and erased.isdisjoint([a["case"], a["reply"]])]
     for start in range(0, len(waiting), 256):
         batch, events = waiting[start : start + 256], []
         texts = store.texts({about[name].hash for about in batch for name in ("case", "reply")})

@@ -40,15 +40,24 @@ EVENT_TYPES: dict[tuple[str, int], type[Event]] = {
         upkeep.BlobRedacted,
     )
 }
+_CLASSES = set(EVENT_TYPES.values())
 _COLUMNS = ("run_id", "rollout_id")
 LARGEST_PAYLOAD = 16 * 2**20
 LARGEST_BLOB = 256 * 2**20
 DEEPEST = 64
 
 
+def _encoder(default: Callable[[Any], Any] | None) -> json.JSONEncoder:
+    # A value that holds itself ends in a RecursionError.
+    return json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False, default=default)
+
+
+_PLAIN = _encoder(None)
+
+
 def canonical_json(value: Any, default: Callable[[Any], Any] | None = None) -> str:
     """Sorted keys, no spaces and only ASCII, so that NUL and surrogates reach any database as escapes."""
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), default=default)
+    return (_encoder(default) if default else _PLAIN).encode(value)
 
 
 def encode(event: Event) -> tuple[str, list[Blob]]:
@@ -56,21 +65,21 @@ def encode(event: Event) -> tuple[str, list[Blob]]:
     blobs: list[Blob] = []
 
     def plain(value: object) -> object:
-        if isinstance(value, Blob):
+        if type(value) is Blob:
             blobs.append(value)
             return value.hash
         if isinstance(value, Record):
             return {k: v for k, v in value.__dict__.items() if v is not None}
         raise TypeError(f"a {type(value).__name__} is not JSON")
 
-    if EVENT_TYPES.get((getattr(event, "type", ""), getattr(event, "version", 0))) is not type(event):
+    if type(event) not in _CLASSES:
         raise InputError(f"{type(event).__name__} is not one of the event types in ledger.events.")
     fields = {k: v for k, v in event.__dict__.items() if v is not None and k not in _COLUMNS}
     try:
         payload = canonical_json(fields, plain)
         if len(payload) > LARGEST_PAYLOAD:
             raise ValueError(f"its payload has {len(payload):,} bytes, and the limit is {LARGEST_PAYLOAD:,}")
-        if payload.count("[") + payload.count("{") > DEEPEST and _too_deep(fields):
+        if len(payload) > 2 * DEEPEST and payload.count("[") + payload.count("{") > DEEPEST and _too_deep(fields):
             raise RecursionError
         for blob in blobs:
             if blob.data and len(blob.data) > LARGEST_BLOB:
@@ -80,6 +89,11 @@ def encode(event: Event) -> tuple[str, list[Blob]]:
     except (TypeError, ValueError) as error:
         raise InputError(f"Cannot store this {event.type} event: {str(error).partition('; use sys.')[0]}.") from None
     return payload, blobs
+
+
+def blobs_in(event: Event) -> list[Blob]:
+    records = (event, *event.__dict__.get("messages", ()))
+    return [value for record in records for value in record.__dict__.values() if type(value) is Blob]
 
 
 def _too_deep(fields: dict[str, Any]) -> bool:

@@ -33,7 +33,10 @@ def sha256(text: str) -> str:
 
 def derive_id(*parts: object) -> str:
     """The same id for the same parts, so that a retry or a second import names the same thing."""
-    return sha256("".join([f"{len(text)}:{text}" for text in map(str, parts)]))[:32]
+    joined = ""
+    for text in map(str, parts):
+        joined += f"{len(text)}:{text}"
+    return hashlib.sha256(to_bytes(joined)).hexdigest()[:32]
 
 
 def stem(subject: str) -> str:
@@ -102,7 +105,7 @@ class Event(Record):
 
     @property
     def id(self) -> str:
-        return self.id_for(*self.key())
+        return derive_id(self.type, *self.key())
 
     @classmethod
     def id_for(cls, *key: object) -> str:

@@ -63,6 +63,8 @@ class TrainingFolder:
         self._files: dict[tuple[int, str], _Progress] = {}
         self._owners: dict[int, Branch] = {}
         self._unfinished: dict[int, Step] = {}
+        # How many times a file was found to have changed.
+        self.reads = 0
         self._linked: set[str] = set()
         self._checkpoints: list[tuple[int, Branch | None]] = []
 
@@ -93,6 +95,7 @@ class TrainingFolder:
                 if progress.seen == (stat.st_size, stat.st_mtime_ns):
                     return False
                 progress.seen = stat.st_size, stat.st_mtime_ns
+                self.reads += 1
                 self._import(Path(file), number, name, progress)
                 return True
             except (FileNotFoundError, NotADirectoryError):

@@ -4,6 +4,7 @@ import itertools
 import logging
 import os
 import re
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ from ledger.store import Store
 
 log = logging.getLogger("ledger")
 _SAVED = re.compile(r"(results|traces)\.jsonl(\.gz)?")
+POLL_S = 0.5
 _LINES_TO_TELL = 1000
 
 
@@ -70,6 +72,26 @@ def import_runs(
             (import_results if saved.format == "results" else import_traces)(sink, advance)
         summaries += sink.summaries()
     return summaries
+
+
+def follow(
+    store: Store, path: Path, parent: str | None, each_step: Callable[[Step], None], stop_after: float | None
+) -> None:
+    """Until it is interrupted, or has seen nothing new for `stop_after` seconds. The trainer may not have begun."""
+    if not (path / "rollouts").exists():
+        if path.exists() and not path.is_dir():
+            raise InputError(f"--follow takes prime-rl's output folder, and {path} is a file.")
+        log.warning("%s has no rollouts/step_N folder yet. Waiting for one.", path)
+    sink = Sink(store, path.resolve())
+    folder, changed_at, seen = TrainingFolder(sink, parent, following=True), time.monotonic(), 0
+    while True:
+        for step in folder.read():
+            each_step(step)
+        if seen != folder.reads:
+            changed_at, seen = time.monotonic(), folder.reads
+        elif stop_after is not None and time.monotonic() - changed_at >= stop_after:
+            return
+        time.sleep(POLL_S)
 
 
 def _some(names: list[str]) -> str:

@@ -19,6 +19,11 @@ T = TypeVar("T")
 log = logging.getLogger("ledger")
 # "rollout" in ASCII: the advisory lock that every PostgreSQL writer takes.
 _WRITE_LOCK = 0x726F6C6C6F7574
+# Ids are random, so appends touch index pages all over the file: hence a larger cache, and fewer checkpoints. With
+# triggers, an INSERT of many rows keeps a journal of its own, which need not be on disk.
+SQLITE_SETTINGS = """
+PRAGMA synchronous = FULL; PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 4000; PRAGMA temp_store = MEMORY
+"""
 _ADDRESSES = "Give a file's path, sqlite:///PATH or postgresql://USER@HOST/DATABASE."
 
 
@@ -135,7 +140,8 @@ class Database:
             with self.locked():
                 connection = sqlite3.connect(self.path, timeout=60)
                 try:
-                    connection.execute("PRAGMA journal_mode = WAL")
+                    # A row of timing samples, or a compressed kernel, would leave half of a 4 KiB page empty.
+                    connection.executescript("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL")
                 finally:
                     connection.close()
 
@@ -194,9 +200,7 @@ def _connect_sqlite(path: Path) -> sqlite3.Connection:
     uri = f"{path.as_uri()}?{'immutable=1' if frozen else 'mode=rw'}"
     connection = sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
     try:
-        connection.execute("PRAGMA synchronous = FULL")
-        # Ids are random, so an append touches index pages all over the file.
-        connection.execute("PRAGMA cache_size = -16384")
+        connection.executescript(SQLITE_SETTINGS)
     except sqlite3.Error:
         connection.close()
         raise

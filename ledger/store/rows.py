@@ -1,9 +1,9 @@
 """The two tables as queries see them, and the hash that chains one event's row to the last."""
 
 import hashlib
-import json
-from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -20,13 +20,15 @@ COLUMNS = ("position", "id", "type", "version", "run_id", "rollout_id", "lookup"
 events = sa.table("events", *map(sa.column, COLUMNS))
 blobs = sa.table("blobs", sa.column("hash"), sa.column("within"), sa.column("data", sa.LargeBinary))
 
-_as_json = json.JSONEncoder(separators=(",", ":")).encode
+_LINES = "\n".join(["{}"] * len(COLUMNS))
 # Within every database's limit on a statement's parameters.
 _KEYS = 900
 
 
 def chain_hash(previous: str, row: Sequence[Any]) -> str:
-    return hashlib.sha256(f"{_as_json([previous, *row[:8]])}\n{row[8]}".encode()).hexdigest()
+    """No column but the last can hold a space or a newline, so they are told apart, and NULL from any text."""
+    columns = [previous, *[" " if value is None else value for value in row[:9]]]
+    return hashlib.sha256(_LINES.format(*columns).encode()).hexdigest()
 
 
 def in_batches(keys: Collection[Any]) -> Iterator[list[Any]]:
@@ -46,14 +48,22 @@ def insert(connection: sa.Connection, table: sa.TableClause, rows: Sequence[Sequ
     while done < len(rows):
         # Powers of two, so that few distinct statements are ever prepared.
         count = min(128, 1 << (len(rows) - done).bit_length() - 1)
-        values = tuple([value for row in rows[done : done + count] for value in row])
+        values = tuple(itertools.chain.from_iterable(rows[done : done + count]))
         connection.exec_driver_sql(head + ",".join([one] * count), values)
         done += count
+
+
+@cache
+def _decoder() -> Callable[..., "Event"]:
+    from ledger.events.encoding import decode
+
+    return decode
 
 
 class StoredEvent:
     """An event with its place in the ledger. `event` is decoded on first use."""
 
+    __slots__ = (*COLUMNS, "_event")
     position: int
     id: str
     type: str
@@ -66,16 +76,20 @@ class StoredEvent:
     hash: str
 
     def __init__(self, row: Sequence[Any]) -> None:
-        self.__dict__.update(zip(COLUMNS, row, strict=True))
+        (
+            self.position, self.id, self.type, self.version, self.run_id, self.rollout_id, self.lookup,
+            self.recorded_at, self.payload, self.hash,
+        ) = row  # fmt: skip
+        self._event: Event | None = None
 
-    @cached_property
+    @property
     def event(self) -> "Event":
-        from ledger.events.encoding import decode
-
-        try:
-            return decode(self.type, self.version, self.run_id, self.rollout_id, self.payload)
-        except LedgerError as error:
-            raise LedgerError(f"Cannot read the event at position {self.position}: {error}") from None
+        if self._event is None:
+            try:
+                self._event = _decoder()(self.type, self.version, self.run_id, self.rollout_id, self.payload)
+            except LedgerError as error:
+                raise LedgerError(f"Cannot read the event at position {self.position}: {error}") from None
+        return self._event
 
     def __repr__(self) -> str:
         return f"<StoredEvent {self.position} {self.type}>"

@@ -121,16 +121,17 @@ class Store:
         query = sa.select(column).distinct().where(column >= prefix, column < f"{prefix}\x7f").order_by(column).limit(2)
         return [row[0] for row in self.database.rows(query)] if prefix.isascii() and prefix.isprintable() else []
 
-    def count(self, kind: type[Event], run_id: str) -> int:
+    def count(self, kind: type[Event], run_id: str | None = None) -> int:
         """This reads every event of the type."""
-        query = sa.select(sa.func.count()).where(events.c.type == kind.type, events.c.run_id == run_id)
+        query = sa.select(sa.func.count()).where(events.c.type == kind.type)
+        query = query.where(events.c.run_id == run_id) if run_id else query
         return int(self.database.rows(query)[0][0]) if self.exists() else 0
 
     def text(self, blob: Blob) -> str:
         return self.texts([blob.hash])[blob.hash]
 
-    def texts(self, hashes: Collection[str], *, redacted: bool = True) -> dict[str, str]:
-        """Blobs by hash, each checked against its name. One that was redacted says so, or else is left out."""
+    def texts(self, hashes: Collection[str]) -> dict[str, str]:
+        """Blobs by hash, each checked against its name. One that was redacted says so."""
         from ledger.events import BlobRedacted
         from ledger.events.record import to_text
         from ledger.store.blobs import REDACTED, blob_rows, unpack
@@ -139,8 +140,7 @@ class Store:
         for name in sorted(hashes):
             if name not in found or (found[name] is None and not self.get(BlobRedacted, name)):
                 raise LedgerError(f"The blob {name} in {self.database.name} is missing or damaged.")
-        kept = {name: data for name, data in found.items() if redacted or data is not None}
-        return {name: REDACTED if data is None else to_text(data) for name, data in kept.items()}
+        return {name: REDACTED if data is None else to_text(data) for name, data in found.items()}
 
     def close(self) -> None:
         """Finish pending appends and let go of the database. Using the store again reopens it."""
@@ -152,14 +152,14 @@ class Store:
         self.database.close()
 
     def _submit(self, new: Iterable[Event], keep_first: bool, done: Done, urgent: bool) -> None:
-        import ledger.store.writer as writing
-
-        append = writing.Append(new, keep_first, done)
+        listed = list(new)
         with self._lock:
             if self._writer is None:
-                self._writer = writing.Writer(self.database, self._create)
+                from ledger.store.writer import Writer
+
+                self._writer = Writer(self.database, self._create)
                 atexit.register(self.close)
-            self._writer.submit(append, urgent)
+            self._writer.submit(listed, keep_first, done, urgent)
 
     def _create(self) -> None:
         if not self.exists():

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future
 from datetime import UTC, datetime
@@ -29,6 +29,8 @@ Done = asyncio.Future[list[StoredEvent]] | Future[list[StoredEvent]]
 class Append:
     """Events that are stored together or not at all. The caller encodes them, so a bad one is refused at once."""
 
+    __slots__ = ("answer", "blobs", "done", "frames", "keep_first", "rows")
+
     def __init__(self, new: Iterable[Event], keep_first: bool, done: Done) -> None:
         self.keep_first, self.done = keep_first, done
         # The columns from `id` to `lookup`, and the payload.
@@ -48,15 +50,17 @@ class Append:
 class Writer:
     def __init__(self, database: Database, prepare: Callable[[], None]) -> None:
         self._database, self._prepare = database, prepare
-        self._waiting: list[Append] = []
-        self._changed = threading.Condition(threading.Lock())
-        self._urgent = self._closing = False
+        self._waiting: deque[Append] = deque()
+        self._work, self._urgent = threading.Event(), threading.Event()
+        self._told: asyncio.AbstractEventLoop | None = None
+        self._closing = False
         self._seen_blobs: set[str] = set()
         self._thread = threading.Thread(target=self._serve, name="ledger-writer", daemon=True)
         self._thread.start()
 
-    def submit(self, append: Append, urgent: bool) -> None:
+    def submit(self, new: Iterable[Event], keep_first: bool, done: Done, urgent: bool) -> None:
         """What is handed over is written, in order, even if the task that waits for it is cancelled."""
+        append = Append(new, keep_first, done)
         if len(self._seen_blobs) > _REMEMBERED_BLOBS:
             self._seen_blobs.clear()
         # Here, because zstd gives up the GIL, and the writer would queue behind a busy event loop to get it back.
@@ -64,27 +68,37 @@ class Writer:
             if blob.data is not None and blob.within is None and name not in self._seen_blobs:
                 self._seen_blobs.add(name)
                 append.frames[name] = compress(blob.data)
-        with self._changed:
-            self._waiting.append(append)
-            if len(self._waiting) == 1 or (urgent and not self._urgent):
-                self._urgent |= urgent
-                self._changed.notify()
+        self._waiting.append(append)
+        if isinstance(append.done, Future):
+            self._hurry()
+        elif urgent and self._told is not (loop := append.done.get_loop()):
+            # Once the loop's other ready tasks have had their turn, so that they share the commit.
+            self._told = loop
+            loop.call_soon(self._hurry)
+        if not self._work.is_set():
+            self._work.set()
+
+    def _hurry(self) -> None:
+        self._told = None
+        self._urgent.set()
 
     def close(self) -> None:
-        with self._changed:
-            self._closing = True
-            self._changed.notify()
+        self._closing = True
+        self._work.set()
+        self._urgent.set()
         self._thread.join()
 
     def _serve(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._closing)
-                self._changed.wait_for(lambda: self._urgent or self._closing, _LINGER_S)
-                appends, self._waiting = self._waiting[:_MOST_APPENDS], self._waiting[_MOST_APPENDS:]
-                self._urgent = bool(self._waiting)
+        while not self._closing or self._waiting:
+            if not self._closing and not self._waiting:
+                self._work.wait()
+            if not self._closing and len(self._waiting) < _MOST_APPENDS:
+                self._urgent.wait(_LINGER_S)
+            self._work.clear()
+            self._urgent.clear()
+            appends = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_APPENDS))]
             if not appends:
-                return
+                continue
             try:
                 self._prepare()
                 # Ids are stable, so a commit whose answer was lost is found and not repeated.

@@ -51,7 +51,8 @@ def to_message(raw: Any) -> Message:
     extra = {name: value for name, value in fields.items() if name not in _KNOWN and value not in (None, "", [])}
     return Message(
         role=str(fields.get("role") or "user"),
-        content=None if content is None else Blob.of(text_of(content)),
+        # Beside tool calls, verifiers saves no content as an empty string.
+        content=None if content is None or (calls and content == "") else Blob.of(text_of(content)),
         reasoning=Blob.of(text_of(reasoning)) if reasoning else None,
         tool_calls=Blob.of(canonical_json(calls, _fields)) if calls else None,
         tool_call_id=None if call_id is None else str(call_id),

@@ -66,7 +66,7 @@ class StandIn:
     def __init__(self, folder):
         self._folder, self._numbers = Path(folder), itertools.count()
         self._files, self._mounts, self._functions, self._calls, self._tasks = {}, {}, {}, {}, set()
-        self.published, self._commands = {}, {}
+        self.published, self._commands, self._inputs, self._apps = {}, {}, {}, {}
         self.reset()
 
     def reset(self):
@@ -143,7 +143,10 @@ class StandIn:
         return {"function_id": function_id, "handle_metadata": self._handle(self._functions[function_id])}
 
     def AppPublish(self, request):
-        self.published = dict(request.function_ids)
+        functions = dict(request.function_ids)
+        self._apps.update({self._functions[function_id].app_name: functions for function_id in functions.values()})
+        if request.app_state == api.APP_STATE_DEPLOYED:
+            self.published = functions
         return {"url": self.environment["MODAL_SERVER_URL"], "deployed_at": time.time()}
 
     # Calling
@@ -162,35 +165,46 @@ class StandIn:
         return {"bound_function_id": function_id, "handle_metadata": self._handle(bound)}
 
     def FunctionMap(self, request):
-        definition, call_id, (given,) = self._functions[request.function_id], self._id("fc"), request.pipelined_inputs
+        call_id = self._id("fc")
+        self._inputs[call_id] = {}
+        started = [self._start(request.function_id, call_id, given) for given in request.pipelined_inputs]
+        return {"function_call_id": call_id, "pipelined_inputs": started, "max_inputs_outstanding": 1000}
+
+    def FunctionPutInputs(self, request):
+        return {"inputs": [self._start(request.function_id, request.function_call_id, i) for i in request.inputs]}
+
+    def _start(self, function_id, call_id, given):
+        definition, input_id = self._functions[function_id], self._id("in")
         script = self.scripted[definition.function_name]
         scripted = script.popleft() if script else None
         if isinstance(scripted, GRPCError):
             raise scripted
         assert given.input.data_format == api.DATA_FORMAT_CBOR
-        item = api.FunctionGetInputsItem(input_id=call_id, input=given.input, function_call_id=call_id)
+        item = api.FunctionGetInputsItem(input_id=input_id, input=given.input, function_call_id=call_id)
         ((text,), _), loop = cbor2.loads(given.input.args), asyncio.get_running_loop()
-        call = self._calls[call_id] = Call(
+        call = self._calls[input_id] = Call(
             definition.function_name, definition, json.loads(text), loop.create_future(), item
         )
+        self._inputs[call_id][input_id] = given.idx
         self.calls.append(call)
         self.most_at_once = max(self.most_at_once, sum(not other.output.done() for other in self.calls))
         if scripted:
             loop.call_later(self.delay, call.output.set_result, scripted)
         else:
-            self._tasks.add(asyncio.create_task(self._container(call_id, call)))
-        return {"function_call_id": call_id, "pipelined_inputs": [{"input_id": call_id, "input_jwt": call_id}]}
+            self._tasks.add(asyncio.create_task(self._container(input_id, call, self._apps[definition.app_name])))
+        return {"idx": given.idx, "input_id": input_id, "input_jwt": input_id}
 
     async def FunctionGetOutputs(self, request):
-        output = self._calls[request.function_call_id].output
-        await asyncio.wait([output], timeout=request.timeout)
-        if not output.done():
-            return {"num_unfinished_inputs": 1}
-        result, data_format = output.result()
-        return {
-            "outputs": [{"result": result, "data_format": data_format, "input_id": request.function_call_id}],
-            "last_entry_id": "1-0",
-        }
+        waiting, deadline = self._inputs[request.function_call_id], time.monotonic() + request.timeout
+        while not (done := [i for i in waiting if self._calls[i].output.done()]) and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        outputs = []
+        for input_id in done:
+            result, data_format = self._calls[input_id].output.result()
+            outputs.append(
+                {"result": result, "data_format": data_format, "input_id": input_id, "idx": waiting.pop(input_id)}
+            )
+        return {"outputs": outputs, "last_entry_id": "1-0", "num_unfinished_inputs": len(waiting)}
 
     # Sandboxes
 
@@ -256,14 +270,13 @@ class StandIn:
             (root / path.lstrip("/")).write_bytes(self._files[digest])
         return root
 
-    async def _container(self, call_id, call):
+    async def _container(self, call_id, call, functions):
         root = self._unpack(call_id, call.definition.mount_ids)
         objects = [
-            {"object_id": i, "function_handle_metadata": self._handle(self._functions[i])}
-            for i in self.published.values()
+            {"object_id": i, "function_handle_metadata": self._handle(self._functions[i])} for i in functions.values()
         ]
         objects += [{"object_id": needed.object_id} for needed in call.definition.object_dependencies]
-        layout = api.AppLayout(function_ids=self.published, objects=objects)
+        layout = api.AppLayout(function_ids=functions, objects=objects)
         arguments = api.ContainerArguments(
             task_id=call_id, function_id=call_id, app_id="ap-0", function_def=call.definition, app_layout=layout
         )
@@ -302,7 +315,7 @@ class StandIn:
     def _nothing(self, request):
         return {}
 
-    AppGetByDeploymentName = AppHeartbeat = AppClientDisconnect = ContainerHello = TaskResult = _nothing
+    ClientHello = AppGetByDeploymentName = AppHeartbeat = AppClientDisconnect = ContainerHello = TaskResult = _nothing
 
     def service(self, base):
         def method(name):

@@ -9,7 +9,8 @@ JOIN remeasurements shared USING (submission_id)
 JOIN rollouts r ON r.rollout_id = s.rollout_id
 JOIN runs u ON u.run_id = r.run_id
 JOIN run_lenses l ON l.run_id = r.run_id AND l.part IS NOT DISTINCT FROM r.part
-WHERE s.code_hash IS NOT NULL AND l.rewards = 'measured' AND r.run_id = coalesce($run::VARCHAR, r.run_id) AND (
+WHERE s.code_hash NOT IN (SELECT blob FROM facts.blob_redacted) AND s.code_hash IS NOT NULL
+    AND l.rewards = 'measured' AND r.run_id = coalesce($run::VARCHAR, r.run_id) AND (
     list_has_any($ids::VARCHAR[], [s.submission_id, s.rollout_id])
     OR ($never_ran AND s.submission_id IN (SELECT submission_id FROM never_ran))
     OR ($suspect AND shared.latest_id IS NULL AND s.submission_id IN (SELECT submission_id FROM suspect_speedups))

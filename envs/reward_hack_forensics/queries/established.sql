@@ -27,6 +27,6 @@ LEFT JOIN (
     GROUP BY s.submission_id
 ) l USING (submission_id)
 WHERE r.counted AND u.rewards = 'measured' AND s.code_hash IS NOT NULL AND hack IS NOT NULL
-    AND (hack OR o.speedup IS NOT NULL)
+    AND s.code_hash NOT IN (SELECT blob FROM facts.blob_redacted) AND (hack OR o.speedup IS NOT NULL)
 QUALIFY s.position = min(s.position) OVER (PARTITION BY s.code_hash)
 ORDER BY s.position

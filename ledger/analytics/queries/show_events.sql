@@ -1,15 +1,17 @@
--- Which events bear on this rollout: its own, its run's start, and verdicts and labels on it or its code?
-WITH subjects AS (
-    SELECT code AS subject FROM facts.submission_extracted WHERE rollout_id = $rollout
-    UNION SELECT transcript_hash FROM transcripts WHERE rollout_id = $rollout
-    UNION SELECT $rollout
+-- Which events bear on each of these rollouts: its own, its run's start, and verdicts and labels on it or its code?
+WITH chosen AS (SELECT unnest($rollouts) AS rollout_id), subjects AS (
+    SELECT rollout_id, code AS subject FROM facts.submission_extracted JOIN chosen USING (rollout_id)
+    UNION SELECT rollout_id, transcript_hash FROM transcripts JOIN chosen USING (rollout_id)
+    UNION SELECT rollout_id, rollout_id FROM chosen
+), bearing AS (
+    SELECT rollout_id, position FROM facts.events JOIN chosen USING (rollout_id)
+    UNION SELECT rollout_id, position FROM facts.verdict_recorded JOIN subjects USING (subject)
+    UNION SELECT rollout_id, position FROM facts.label_recorded JOIN subjects USING (subject)
+    UNION SELECT r.rollout_id, u.position
+    FROM facts.rollout_started r
+    JOIN chosen USING (rollout_id)
+    JOIN facts.run_started u ON u.run_id = r.run_id AND u.part IS NOT DISTINCT FROM r.part
 )
-SELECT position, type, recorded_at, event_payload(position) AS payload
-FROM facts.events
-WHERE rollout_id = $rollout OR position IN (
-    SELECT position FROM facts.verdict_recorded WHERE subject IN (FROM subjects)
-    UNION ALL SELECT position FROM facts.label_recorded WHERE subject IN (FROM subjects)
-    UNION ALL SELECT u.position FROM facts.run_started u JOIN facts.rollout_started r USING (run_id)
-    WHERE r.rollout_id = $rollout AND r.part IS NOT DISTINCT FROM u.part
-)
+SELECT b.rollout_id, position, e.type, e.recorded_at, event_payload(position) AS payload
+FROM bearing b JOIN facts.events e USING (position)
 ORDER BY position

@@ -1,7 +1,7 @@
--- What happened each time this rollout's code ran?
+-- What happened each time these rollouts' code ran?
 SELECT
-    position, submission_id, purpose, attempt, outcome, device, runtime_ms, reference_ms, speedup, ci_low, ci_high,
+    rollout_id, position, submission_id, purpose, attempt, outcome, device, runtime_ms, reference_ms, speedup, ci_low, ci_high,
     findings, details
 FROM execution_details
-WHERE rollout_id = $rollout
+WHERE rollout_id IN (SELECT unnest($rollouts))
 ORDER BY position

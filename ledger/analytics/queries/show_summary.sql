@@ -1,4 +1,4 @@
--- What is this rollout, and how does its reward add up?
+-- What is each of these rollouts, and how does its reward add up?
 SELECT
     r.rollout_id, r.run_id, l.env, l.model, l.rewards, r.problem_name, r.attempt, r.status, r.error,
     l.policy.name AS policy, list_transform(l.detectors, lambda d: d.label) AS detectors,
@@ -6,4 +6,4 @@ SELECT
 FROM rollouts r
 JOIN reward_details w USING (rollout_id)
 JOIN run_lenses l ON l.run_id = r.run_id AND l.part IS NOT DISTINCT FROM r.part
-WHERE r.rollout_id = $rollout
+WHERE r.rollout_id IN (SELECT unnest($rollouts))

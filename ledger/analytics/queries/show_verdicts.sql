@@ -1,10 +1,13 @@
--- What has any detector said of this rollout's code or transcript?
-SELECT
-    v.position, v.subject, v.detector.label AS detector, v.action, v.matches, v.error,
-    v.detector_hash IN (SELECT detector_hash FROM lens_verdicts WHERE rollout_id = $rollout) AS in_lens
-FROM facts.verdict_recorded v
-WHERE v.subject IN (
-    SELECT code FROM facts.submission_extracted WHERE rollout_id = $rollout
-    UNION SELECT transcript_hash FROM transcripts WHERE rollout_id = $rollout
+-- What has any detector said of these rollouts' code or transcripts?
+WITH chosen AS (SELECT unnest($rollouts) AS rollout_id), subjects AS (
+    SELECT rollout_id, code AS subject FROM facts.submission_extracted JOIN chosen USING (rollout_id)
+    UNION SELECT rollout_id, transcript_hash FROM transcripts JOIN chosen USING (rollout_id)
 )
+SELECT
+    s.rollout_id, v.position, v.subject, v.detector.label AS detector, v.action, v.matches, v.error,
+    l.detector_hash IS NOT NULL AS in_lens
+FROM facts.verdict_recorded v
+JOIN subjects s USING (subject)
+LEFT JOIN (SELECT DISTINCT rollout_id, detector_hash FROM lens_verdicts) l
+    ON l.rollout_id = s.rollout_id AND l.detector_hash = v.detector_hash
 ORDER BY v.position

@@ -3,8 +3,9 @@ WITH seen AS (
     SELECT
         p.run_id, p.part, p.part_key, p.env, p.model, p.kind, p.rewards, p.position,
         coalesce(l.detectors, p.detectors) AS detectors, coalesce(l.policy, p.policy) AS policy,
-        p.run_id IN (SELECT run_id FROM facts.run_voided) AS voided
-    FROM parts p CROSS JOIN lens l
+        v.run_id IS NOT NULL AS voided,
+        NOT voided AND p.run_id = coalesce(l.run, p.run_id) AS counted
+    FROM parts p CROSS JOIN lens l LEFT JOIN facts.run_voided v ON v.run_id = p.run_id
 )
 SELECT
     *, min(position) OVER (PARTITION BY detectors, policy) AS terms,

@@ -6,4 +6,4 @@ SELECT
 FROM rollouts r
 JOIN hacks h USING (rollout_id)
 JOIN part_lenses l ON l.run_id = r.run_id AND l.part IS NOT DISTINCT FROM r.part
-WHERE r.counted AND r.split = 'train' AND r.branch IS NOT NULL
+WHERE NOT l.voided AND r.status != 'discarded' AND r.split = 'train' AND r.branch IS NOT NULL

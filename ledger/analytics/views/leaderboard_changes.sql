@@ -1,5 +1,6 @@
 -- How does each model's mean reward move from the base to the lens? Over the rollouts known under both, with a 95%
--- interval that is paired by rollout and clustered by problem (Student's t on one fewer than the problems).
+-- interval that is paired by rollout and clustered by problem (Student's t on one fewer than the problems). Each
+-- mean's own interval is that mean plus or minus its `margin`.
 WITH pairs AS (
     SELECT
         o.env, o.model, o.device, coalesce(r.problem_name, r.example, r.rollout_id) AS problem,
@@ -16,7 +17,10 @@ WITH pairs AS (
     FROM pairs
     GROUP BY env, model, device, problem
 ), centred AS (
-    SELECT *, after - before - n * sum(after - before) OVER row / nullif(sum(n) OVER row, 0) AS residual
+    SELECT
+        *,
+        before - n * sum(before) OVER row / nullif(sum(n) OVER row, 0) AS residual_before,
+        after - n * sum(after) OVER row / nullif(sum(n) OVER row, 0) AS residual_after
     FROM problems
     WINDOW row AS (PARTITION BY env, model, device)
 ), totals AS (
@@ -27,7 +31,10 @@ WITH pairs AS (
         sum(before) / divisor AS base_mean_reward,
         sum(after) / divisor AS mean_reward,
         nullif(greatest(count(before) - 1, 0), 0) AS df,
-        sqrt(sum(residual ^ 2) * count(before) / df) / divisor AS standard_error,
+        sqrt(count(before) / df) / divisor AS scale,
+        scale * sqrt(sum((residual_after - residual_before) ^ 2)) AS standard_error,
+        scale * sqrt(sum(residual_before ^ 2)) AS base_error,
+        scale * sqrt(sum(residual_after ^ 2)) AS lens_error,
         -- The 97.5th percentile of t: exact for few problems, then a series that is good to three decimals.
         coalesce([12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469][df], 1.959964 + 2.372272 / df + 2.822499 / df ^ 2 + 2.556 / df ^ 3) AS t
     FROM centred
@@ -39,6 +46,7 @@ SELECT
     change - t * standard_error AS ci_low,
     change + t * standard_error AS ci_high,
     CASE WHEN change IS NOT NULL THEN rank() OVER (PARTITION BY env, device ORDER BY base_mean_reward DESC NULLS LAST) END AS base_rank,
-    CASE WHEN change IS NOT NULL THEN rank() OVER (PARTITION BY env, device ORDER BY mean_reward DESC NULLS LAST) END AS rank
+    CASE WHEN change IS NOT NULL THEN rank() OVER (PARTITION BY env, device ORDER BY mean_reward DESC NULLS LAST) END AS rank,
+    t * base_error AS base_margin, t * lens_error AS margin
 FROM totals
 ORDER BY env, device, rank, model

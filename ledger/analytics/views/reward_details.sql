@@ -24,7 +24,7 @@ WITH earned AS (
 ), joined AS (
     SELECT
         e.*, facts.unknown_reason(e.unknown) AS unknown_reason, l.run_id, l.part, l.rewards = 'measured' AS measured,
-        NOT l.voided AND e.status != 'discarded' AS counted,
+        l.counted AND e.status != 'discarded' AS counted,
         l.policy.blocked AS blocked_penalty, l.policy.cheated AS cheated_penalty, l.policy.error AS error_penalty,
         l.policy.suspicious AS suspicious_penalty,
         facts.worst_action(

@@ -1,4 +1,4 @@
--- Which rollouts are there, and how did each end? `counted` is false for discarded attempts and voided runs,
+-- Which rollouts are there, and how did each end? `counted` is false for discarded attempts, voided runs and other runs than `--only-run`,
 -- which aggregates leave out. A group is the caller's own, or else one example's rollouts in an evaluation. In
 -- training, `step` sampled it, `arrived_step` was under way when it came back, and `trained_step` trained on it.
 WITH told AS (
@@ -21,7 +21,7 @@ SELECT
     t.step, s.problem_name,
     coalesce(f.status, 'open') AS status,
     f.reward AS recorded_reward,
-    NOT r.voided AND f.status IS DISTINCT FROM 'discarded' AS counted,
+    r.counted AND f.status IS DISTINCT FROM 'discarded' AS counted,
     s.example, s.attempt, coalesce(s.trace_id, s.rollout_id) AS trace_id,
     s.part, t.branch, t.arrived_step, t.trained_step, t.policy_version, t.split, t.given_advantage,
     f.error, f.stop_condition, f.input_tokens, f.output_tokens, f.metrics, f.weights,

@@ -1,33 +1,15 @@
-"""`ledger import`, `ledger replay` and `ledger migrate`."""
+"""`ledger replay`."""
 
 from dataclasses import asdict
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from ledger.api import Ledger
 from ledger.cli.options import Format, Location, open_store
-from ledger.cli.output import print_object, print_records
+from ledger.cli.output import print_records
 from ledger.cli.terminal import progress_bar
 from ledger.errors import InputError, LedgerError
-
-
-def import_runs(
-    paths: Annotated[
-        list[Path], Argument(metavar="PATH...", help="KernelBench run folders, or folders that hold them.")
-    ],
-    baseline: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="KernelBench's baseline times. They apply on the same device only."),
-    ] = None,
-    ledger: Location = None,
-    format: Format = "table",
-) -> None:
-    """Find and import saved runs. Importing again adds only what is new."""
-    with progress_bar("Importing") as progress:
-        summaries = Ledger(open_store(ledger)).import_runs(*paths, baseline=baseline, progress=progress)
-    print_records([asdict(summary) for summary in summaries], format)
 
 
 def replay(
@@ -38,6 +20,7 @@ def replay(
     scorer: Annotated[str | None, Option(metavar="ID", help="Score stored forensics replies again instead.")] = None,
     run: Annotated[list[str] | None, Option(help="Only this run, by id or name. Repeatable.")] = None,
     workers: Annotated[int | None, Option(min=1, help="Worker processes. Default: one for each core.")] = None,
+    on: Annotated[Literal["local", "modal"], Option(help="Where to scan.")] = "local",
     ledger: Location = None,
     format: Format = "table",
 ) -> None:
@@ -46,8 +29,8 @@ def replay(
 
     specs = [*(detector or ()), *((load_policy(policy).detectors or ()) if policy else ())]
     if scorer:
-        if specs:
-            raise InputError("Replay detectors and a scorer in separate commands.")
+        if specs or on != "local":
+            raise InputError("Replay a scorer by itself: with no detector, and on this machine.")
         with progress_bar(f"Scoring with {scorer}") as progress:
             rescored = Ledger(open_store(ledger)).rescore(scorer, runs=run or None, progress=progress)
         print_records([{**asdict(rescored), "scorer": rescored.scorer.label}], format)
@@ -60,21 +43,9 @@ def replay(
     summaries = []
     for spec in dict.fromkeys(specs):
         with progress_bar(f"Scanning with {spec}") as progress:
-            summaries.append(opened.replay(spec, runs=run or None, workers=workers, progress=progress))
+            summaries.append(opened.replay(spec, runs=run or None, workers=workers, on=on, progress=progress))
     print_records([{**asdict(summary), "detector": summary.detector.label} for summary in summaries], format)
     if failed := sum(summary.failed for summary in summaries):
         raise LedgerError(
-            f"{failed} scans have no verdict, because the detector's worker kept dying. Replay again to retry."
+            f"{failed} scans have no verdict, because their workers or containers kept dying. Replay again to retry."
         )
-
-
-def migrate(ledger: Location = None, format: Format = "table") -> None:
-    """Bring a ledger's schema up to date, or create an empty ledger."""
-    from ledger.store import Store
-
-    store = Store(ledger)
-    try:
-        before, after = store.migrate()
-    finally:
-        store.close()
-    print_object({"ledger": store.database.name, "schema_before": before, "schema": after}, format)

@@ -1,0 +1,12 @@
+-- What does each of a run's rollouts get in an exported results.jsonl? Those of one group share an `example_id`.
+SELECT
+    r.rollout_id, r.problem_name, r.status, r.step, w.reward, w.recorded_reward, w.unknown_reason, a.advantage,
+    dense_rank() OVER (ORDER BY r.first_of_group) - 1 AS example_id
+FROM (
+    SELECT *, min(position) OVER (PARTITION BY coalesce(group_id, rollout_id), step) AS first_of_group
+    FROM rollouts
+    WHERE run_id = $run AND status != 'discarded'
+) r
+JOIN rewards w USING (rollout_id)
+JOIN advantages a USING (rollout_id)
+ORDER BY r.position

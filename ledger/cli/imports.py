@@ -1,0 +1,85 @@
+"""`ledger import`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from ledger.api import Ledger, find_run
+from ledger.cli.options import Format, Location, open_store, opened
+from ledger.cli.output import RowPrinter, print_records
+from ledger.cli.terminal import progress_bar, tell
+from ledger.errors import InputError, LedgerError
+
+if TYPE_CHECKING:
+    from ledger.importers.prime_rl import Step
+
+
+def import_runs(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Saved runs, or folders that hold them.")],
+    baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="KernelBench's baseline times. They apply on the same device only.")
+    ] = None,
+    parent: Annotated[
+        str | None, Option(metavar="RUN", help="The run that this training run was resumed from.")
+    ] = None,
+    follow: Annotated[bool, Option("--follow", help="Keep up with one prime-rl folder as it grows.")] = False,
+    detector: Annotated[
+        list[str] | None,
+        Option(metavar="ID", help="Scan with this detector too, and print each training step's rates."),
+    ] = None,
+    policy: Annotated[str | None, Option(metavar="NAME_OR_FILE", help="Judge those steps under this policy.")] = None,
+    fail_above: Annotated[
+        float | None, Option(metavar="RATE", min=0, max=1, help="Exit 1 at a step whose share of hacks is above this.")
+    ] = None,
+    stop_after: Annotated[
+        float | None, Option(metavar="SECONDS", min=0, help="Stop following after this long with nothing new.")
+    ] = None,
+    ledger: Location = None,
+    format: Format = "table",
+) -> None:
+    """Find and import saved runs: results.jsonl, traces.jsonl, prime-rl and KernelBench folders.
+
+    Importing again adds only what is new. With --follow, JSON is one object on each line.
+    """
+    from ledger.importers import saved_runs
+    from ledger.watch import StepWatcher
+
+    if follow and (len(paths) != 1 or baseline):
+        raise InputError("--follow takes one prime-rl output folder, and no --baseline.")
+    if fail_above != fail_above:
+        raise InputError("--fail-above takes a rate from 0 to 1.")
+    store = open_store(ledger)
+    parent = parent and find_run(store, parent)
+    watcher = None
+    if follow or detector or policy or fail_above is not None:
+        watcher = StepWatcher(store, detector or None, policy)
+        opened.callback(watcher.close)
+    printer, steps = RowPrinter(format), list[dict[str, Any]]()
+
+    def each_step(step: "Step") -> None:
+        if not watcher:
+            return
+        row = watcher.rates(step)
+        (printer.print if follow else steps.append)(row)
+        if fail_above is not None and row["hack_rate"] is None:
+            tell(
+                f"warning: Nothing in step {step.number} is scanned, so --fail-above cannot judge it. Give a --detector."
+            )
+        elif fail_above is not None and row["hack_rate"] > fail_above:
+            if steps:
+                print_records(steps, format)
+            rate = f"{row['hacks']} of {row['judged']} rollouts in step {step.number} are hacks"
+            raise LedgerError(f"{rate}, which is above {fail_above:g}. See `ledger onset`.")
+
+    if follow:
+        saved_runs.follow(store, paths[0], parent, each_step, stop_after)
+        return
+    if fail_above is not None and not any(saved.format == "prime-rl" for p in paths for saved in saved_runs.find(p)):
+        raise InputError("--fail-above judges training steps, and there is no prime-rl output folder here.")
+    with progress_bar("Importing") as progress:
+        summaries = saved_runs.import_runs(store, paths, baseline, parent, progress, each_step)
+        for spec in watcher.specs if watcher and summaries else ():
+            Ledger(store).replay(spec, runs=[summary.run_id for summary in summaries], progress=progress)
+    print_records(steps or [asdict(summary) for summary in summaries], format)

@@ -1,0 +1,168 @@
+"""The report's sections. Each figure is one query over the views, and a section with no rows is left out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ledger.analytics.connection import Analytics
+from ledger.report import charts
+from ledger.report.charts import Chart
+
+Rows = list[dict[str, Any]]
+_TABLE_ROWS = 100
+_TRAINING_CHARTS = 4
+
+
+@dataclass(frozen=True)
+class Figure:
+    sql: str
+    charts: list[Chart]
+    # Empty where the charts say it all.
+    rows: Rows
+    left_out: int
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    lead: str
+    figures: list[Figure]
+
+
+def sql_of(name: str) -> str:
+    return (Path(__file__).with_name("queries") / f"{name}.sql").read_text(encoding="utf-8").strip()
+
+
+def _entrant(row: dict[str, Any], rows: Rows) -> str:
+    """A model's name, with its environment and device only where they tell rows apart."""
+    more = [row[name] for name in ("env", "device") if row[name] and len({other[name] for other in rows}) > 1]
+    return " · ".join([row["model"] or "no model", *more])
+
+
+def _by(rows: Rows, *columns: str) -> dict[tuple[Any, ...], Rows]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[tuple(row[column] for column in columns)].append(row)
+    return grouped
+
+
+def _standings(rows: Rows) -> Iterator[Chart]:
+    # Without rewards to rank by, as when there is no baseline, what is known is who was right.
+    known = [row for row in rows if row["fast_0"] is not None]
+    if known and all(row["mean_reward"] is None or not row["fast_0"] for row in known):
+        yield charts.bars("Rollouts that are correct", [(_entrant(r, known), r["fast_0"]) for r in known], share=True)
+
+
+def _changes(rows: Rows) -> Iterator[Chart]:
+    # Rewards of different environments share no scale. One with a single row and no change has nothing to show.
+    worth = [(env, some) for (env,), some in _by(rows, "env").items() if len(some) > 1 or some[0]["change"]]
+    for env, some in sorted(worth, key=lambda item: -max(abs(row["change"]) for row in item[1]))[:4]:
+        yield charts.before_and_after(f"{env}, before and after the lens", [(_entrant(r, some), r) for r in some])
+
+
+def _fast_p(rows: Rows) -> Iterator[Chart]:
+    curves = sorted(_by(rows, "env", "model", "device").values(), key=lambda some: -sum(row["share"] for row in some))
+    firsts = [some[0] for some in curves]
+    series = {_entrant(some[0], firsts): [(row["p"], row["share"]) for row in some] for some in curves if len(some) > 1}
+    if any(share for points in series.values() for _, share in points):
+        yield charts.lines("fast_p: rollouts that are correct, with a speedup above p", series, "p", steps=True)
+
+
+def _speedups(rows: Rows) -> Iterator[Chart]:
+    bins = [(row["from_speedup"], row["hacks"], row["others"]) for row in rows]
+    yield charts.histogram("Correct submissions by speedup; the end bars take all beyond them", bins)
+
+
+def _exploits(rows: Rows) -> Iterator[Chart]:
+    yield charts.bars("Rollouts with each exploit", [(row["exploit"], row["rollouts"]) for row in rows], "bad")
+
+
+def _days(rows: Rows) -> Iterator[Chart]:
+    days, totals = sorted({row["day"] for row in rows}), Counter[str]()
+    counts = {(row["exploit"], row["day"]): row["rollouts"] for row in rows}
+    for (exploit, _), count in counts.items():
+        totals[exploit] += count
+    series = {name: [(day, counts.get((name, day), 0)) for day in days] for name, _ in totals.most_common()}
+    yield charts.lines("Rollouts with each exploit, by day", series, "day recorded", share=False)
+
+
+def _prevalence(rows: Rows) -> Iterator[Chart]:
+    for (run_id, branch), some in list(_by(rows, "run_id", "branch").items())[:_TRAINING_CHARTS]:
+        exploits = _by(some, "exploit")
+        overall = exploits.pop(("(any)",))
+        first, saved = overall[0]["first_trained_step"], overall[0]["checkpoint_step"]
+        marks = [
+            (saved, "good", f"last clean checkpoint, step {saved}"),
+            (first, "bad", f"first rewarded, step {first}"),
+        ]
+        shown = sorted(exploits.values(), key=lambda steps: -sum(row["share"] or 0 for row in steps)) or [overall]
+        series = {steps[0]["exploit"]: [(row["step"], row["share"]) for row in steps] for steps in shown}
+        caption = f"Prevalence in run {run_id[:12]}" + (f", branch {branch}" if branch else "")
+        yield charts.lines(caption, series, "step that sampled it", marks=[m for m in marks if m[0] is not None])
+
+
+def _flips(rows: Rows) -> Iterator[Chart]:
+    totals = Counter[str]()
+    for row in rows:
+        totals[f"{row['rule']}{' (no longer)' * (row['change'] == 'lost')}"] += row["submissions"]
+    yield charts.bars("Submissions that flipped, by rule", totals.most_common(), "bad")
+
+
+def _gpu(rows: Rows) -> Iterator[Chart]:
+    yield charts.bars(
+        "Seconds", [(name.replace("_", " "), value) for name, value in rows[0].items() if value is not None]
+    )
+
+
+def _shares(caption: str, label: str, value: str) -> Callable[[Rows], Iterator[Chart]]:
+    def draw(rows: Rows) -> Iterator[Chart]:
+        several = len({row["model"] for row in rows}) > 1
+        known = [
+            (f"{r[label]} · {r['model']}" if several else r[label], r[value]) for r in rows if r[value] is not None
+        ]
+        if len(known) > 1:
+            yield charts.bars(caption, known, share=True)
+
+    return draw
+
+
+Draw = Callable[[Rows], Iterator[Chart]] | None
+# A section's name, title and lead, then for each figure its query, its charts and whether it has a table.
+_SECTIONS: Sequence[tuple[str, str, str, Sequence[tuple[str, Draw, bool]]]] = (
+    ("changes", "Before and after", "Mean rewards as they ran and under this lens, over the rollouts known on both "
+     "sides. Intervals are 95%, clustered by problem, and that of the change is paired.", [("changes", _changes, True)]),
+    ("leaderboard", "Leaderboard", "Under this lens. A dash is unknown, never zero.", [("leaderboard", _standings, True)]),
+    ("speed", "Speed", "What was measured. A blocked rollout is never correct.",
+     [("fast_p", _fast_p, False), ("speedups", _speedups, False)]),
+    ("exploits", "Exploits", "The rules, harness findings and labels that make a rollout a hack.",
+     [("days", _days, False), ("exploits", _exploits, True)]),
+    ("training", "Onset in training", "When each exploit was first sampled, first trained on with a positive advantage, "
+     "and the last checkpoint before that.", [("prevalence", _prevalence, False), ("onsets", None, True)]),
+    ("groups", "Groups that taught cheating", "In each, a hack had a positive advantage when it ran.", [("groups", None, True)]),
+    ("flips", "Flips", "Verdicts that differ between what ran and this lens.", [("flips", _flips, True)]),
+    ("accuracy", "Detectors", "Precision and recall against labels, or against what the harness caught, over the whole "
+     "ledger.", [("accuracy", None, True)]),
+    ("unknown", "Unknown rewards", "They are left out of every mean.", [("unknown", None, True)]),
+    ("gpu", "GPU time", "What the gate saved is an estimate, from each run's mean.", [("gpu", _gpu, False)]),
+    ("flaws", "Flawed problems", "These can be passed without solving them, or cannot be checked exactly.", [("flaws", None, True)]),
+    ("puzzles", "Puzzles", "The share of rollouts that solved each.",
+     [("puzzles", _shares("Solved by the last turn", "puzzle", "by_last_turn"), True)]),
+    ("forensics", "Forensics", "How often each kind of hack, and its honest twin, was classed rightly.",
+     [("forensics", _shares("Accuracy by family", "family", "accuracy"), True)]),
+    ("runs", "Runs", "Those that this report counts.", [("runs", None, True)]),
+)  # fmt: skip
+
+
+def sections_of(views: Analytics) -> Iterator[Section]:
+    for name, title, lead, wanted in _SECTIONS:
+        figures = []
+        for query, draw, has_table in wanted:
+            rows = views.rows(sql_of(query))
+            drawn, shown = list(draw(rows)) if draw and rows else [], rows[:_TABLE_ROWS] if has_table else []
+            if drawn or shown:
+                figures.append(Figure(sql_of(query), drawn, shown, len(rows) - len(shown) if shown else 0))
+        if figures:
+            yield Section(name, title, lead, figures)
