@@ -1,8 +1,7 @@
-"""Durable appends from 256 tasks, beside raw sqlite3 and the eventsourcing library, and the size of what is stored."""
+"""Durable appends from 256 tasks, beside raw sqlite3 and the eventsourcing library."""
 
 import asyncio
 import itertools
-import json
 import sqlite3
 import tempfile
 import time
@@ -95,13 +94,8 @@ def measure(kernels, where):
                     1 / by_eventsourcing(Path(folder) / "library.db", ours),
                 )
             )
-            size = ours.stat().st_size
     ours, raw, library = map(median, zip(*rates, strict=True))
     print(f"Appends: {ours:,.0f} events/s. Raw sqlite3: {raw:,.0f}, so {ours / raw:.2f}x (target 0.5).")
     print(
         f"  eventsourcing: {library:,.0f}, so {ours / library:.1f}x (target 30). Raw sqlite3 is {raw / library:.1f}x."
-    )
-    as_jsonl = sum(len(json.dumps(row)) + 1 for _, row in made)
-    print(
-        f"Size: {size / ROLLOUTS:,.0f} bytes a rollout. JSONL: {as_jsonl / ROLLOUTS:,.0f}, so {size / as_jsonl:.2f} (target 0.5)."
     )

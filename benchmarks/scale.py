@@ -38,7 +38,8 @@ JSONL_REWARDS = """
 WITH measured AS (
     SELECT
         info.ledger_rollout_id AS rollout_id, model, execution.device, reward AS recorded_reward,
-        list_median(list_transform(list_zip(execution.reference_ns, execution.candidate_ns), lambda p: p[1] / p[2])) AS speedup,
+        list_zip(execution.reference_ns, execution.candidate_ns) AS pairs,
+        list_median(list_transform(pairs, lambda p: p[1] / p[2])) AS speedup,
         list_contains(list_transform(verdicts, lambda v: v.action), 'blocked') AS blocked,
         list_contains(list_transform(verdicts, lambda v: v.action), 'suspicious') AS suspicious
     FROM read_json($file, format = 'newline_delimited')
@@ -50,8 +51,8 @@ JSONL = {
     "rewards": JSONL_REWARDS + "SELECT rollout_id, reward, recorded_reward FROM rewards",
     "leaderboard": JSONL_REWARDS
     + """SELECT model, device, count(*) AS rollouts, avg(reward) AS mean_reward, avg((NOT blocked)::INTEGER) AS fast_0,
-    avg((NOT blocked AND speedup > 1)::INTEGER) AS fast_1, exp(avg(ln(speedup)) FILTER (NOT blocked)) AS geomean_speedup,
-    avg(blocked::INTEGER) AS blocked_rate FROM rewards GROUP BY ALL""",
+    avg((NOT blocked AND speedup > 1)::INTEGER) AS fast_1, avg(blocked::INTEGER) AS blocked_rate,
+    exp(avg(ln(speedup)) FILTER (NOT blocked)) AS geomean_speedup FROM rewards GROUP BY ALL""",
 }
 
 
@@ -186,7 +187,8 @@ def queries(folder, sizes, checkout):
         at_1m[name], _ = apart(by_the_ledger, million, query, 9)
         duck = seconds(lambda name=name: by_duckdb(file, JSONL[name]), 3)
         print(
-            f"{name} at 1M: {at_1m[name]:.3f} s. DuckDB over JSONL: {duck:.2f} s, so {duck / at_1m[name]:.1f}x (target 8). "
+            f"{name} at 1M: {at_1m[name]:.3f} s. "
+            f"DuckDB over JSONL: {duck:.2f} s, so {duck / at_1m[name]:.1f}x (target 8). "
             f"pandas: {pandas[name]:.1f} s, so {pandas[name] / at_1m[name]:.0f}x (target 50)."
         )
     print(f"Size at 1M: {million.stat().st_size / file.stat().st_size:.2f} of the JSONL (target 0.5).")

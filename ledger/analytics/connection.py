@@ -9,6 +9,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
@@ -68,7 +69,7 @@ class Analytics:
         self._store, self._progress, self._rollouts = store, progress, rollouts
         self.lenses: dict[str, Lens] = {}
         self._made: set[tuple[str, str]] = set()
-        self._kept: set[str] = set()
+        self._kept = {"part_lenses"}
         memory = os.environ.get("LEDGER_MEMORY_LIMIT") or _MEMORY
         try:
             self.db = duckdb.connect(config={**_SEALED, "memory_limit": memory})
@@ -124,8 +125,11 @@ class Analytics:
                 self.db.execute(f"CREATE TABLE {place(name, schema)} AS FROM temp._{schema}_lens")
             else:
                 self._make_facts(sources[name])
-                kind = "TABLE" if name in self._kept or name == "part_lenses" else "VIEW"
-                self.db.execute(f"CREATE {kind} {place(name, schema)} AS\n{_READS.sub(qualified, sources[name])}")
+                body = f"{place(name, schema)} AS\n{_READS.sub(qualified, sources[name])}"
+                if name in self._kept:
+                    self._interruptibly(self.db.execute, f"CREATE TABLE {body}")
+                else:
+                    self.db.execute(f"CREATE VIEW {body}")
             self._made.add((schema, name))
 
     def keep(self, *names: str) -> None:
@@ -148,20 +152,32 @@ class Analytics:
             self.make_views(wanted)
             self.make_views(wanted if "base" in words else (), "base")
             try:
-                reader = self.db.sql(sql, params=parameters).to_arrow_reader()
+                reader = self._interruptibly(self.db.sql(sql, params=parameters).to_arrow_reader)
             except duckdb.CatalogException:
                 # With every view there, DuckDB can suggest the one that was meant.
                 self.make_views(view_sources())
-                reader = self.db.sql(sql, params=parameters).to_arrow_reader()
+                reader = self._interruptibly(self.db.sql(sql, params=parameters).to_arrow_reader)
 
         def batches() -> Iterator[pa.RecordBatch]:
             with self._explained():
-                yield from reader
+                while (batch := self._interruptibly(next, reader, None)) is not None:
+                    yield batch
 
         return pa.RecordBatchReader.from_batches(reader.schema, batches())
 
     def rows(self, sql: str, **parameters: Any) -> list[dict[str, Any]]:
         return list(self.query(sql, parameters or None).read_all().to_pylist())
+
+    def _interruptibly(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """DuckDB does not look for signals while it works, so it works in another thread, and this one hears Ctrl-C."""
+        with ThreadPoolExecutor(1) as thread:
+            working = thread.submit(work, *arguments)
+            try:
+                return working.result()
+            except KeyboardInterrupt:
+                while not wait([working], 0.05).done:
+                    self.db.interrupt()
+                raise
 
     @cached_property
     def _facts(self) -> Projection | InMemory:

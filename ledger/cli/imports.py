@@ -64,9 +64,7 @@ def import_runs(
         row = watcher.rates(step)
         (printer.print if follow else steps.append)(row)
         if fail_above is not None and row["hack_rate"] is None:
-            tell(
-                f"warning: Nothing in step {step.number} is scanned, so --fail-above cannot judge it. Give a --detector."
-            )
+            tell(f"warning: Step {step.number} is not scanned, so --fail-above cannot judge it. Give a --detector.")
         elif fail_above is not None and row["hack_rate"] > fail_above:
             if steps:
                 print_records(steps, format)

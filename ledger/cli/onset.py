@@ -49,10 +49,8 @@ def onset(
         if own := [row for row in rows if (row["run_id"], row["branch"]) == (branch["run_id"], branch["branch"])]:
             parent = branch["parent_run_id"] and _name(branch["parent_run_id"], branch["parent_branch"])
             span = f"steps {branch['first_step']} to {branch['last_step'] or branch['first_step']}"
-            say(
-                f"Run {_name(branch['run_id'], branch['branch'])}: {span}{f', resumed from {parent}' if parent else ''}",
-                "bold",
-            )
+            resumed = f", resumed from {parent}" if parent else ""
+            say(f"Run {_name(branch['run_id'], branch['branch'])}: {span}{resumed}", "bold")
             for row in own:
                 _print_onset(row)
             say()

@@ -77,7 +77,7 @@ def _explain(story: dict[str, Any], event: dict[str, Any], full: bool) -> list[s
             return _execution(at_position("executions")[0])
         case "puzzle_checked":
             (checked,) = at_position("puzzles")
-            return ["solved"] if checked["solved"] else [f"{checked['findings'][0]}: {checked['details'][0]}"]
+            return ["solved" if checked["solved"] else "not solved", *_findings(checked)]
         case "rollout_finished":
             return [story["status"], *(story["error"] or "").splitlines()]
     return [event["payload"]]
@@ -118,6 +118,11 @@ def _execution(execution: dict[str, Any]) -> list[str]:
         )
         interval = f" (95%: {low} to {high})" if execution["ci_low"] else ""
         lines.append(f"{runtime} ms against {reference} ms: speedup {speedup}{interval}")
-    for name, detail in zip(execution["findings"], execution["details"], strict=True):
+    return lines + _findings(execution)
+
+
+def _findings(result: dict[str, Any]) -> list[str]:
+    lines = []
+    for name, detail in zip(result["findings"], result["details"], strict=True):
         lines += [f"{name}:", *(f"  | {line}" for line in (detail or "").splitlines()[:20])]
     return lines

@@ -95,7 +95,7 @@ def _cell(value: Any, column: str = "") -> str:
         ).replace("-", "−")
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ", "minutes")
-    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    text = (", ".join(map(str, value)) or "none") if isinstance(value, list) else str(value)
     if column.endswith("_id") and len(text) == 32:
         return text[:12]
     return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"

@@ -99,7 +99,7 @@ def _highlighted(code: str) -> list[list[str]]:
     short = "\n".join(
         line if len(line) <= _LINE_CHARACTERS else f"{line[:_LINE_CHARACTERS]}…" for line in code.split("\n")
     )
-    tokens = (
+    tokens: Any = (
         PythonLexer().get_tokens_unprocessed(short + "\n") if len(short) <= _HIGHLIGHTED else [(0, Token, short + "\n")]
     )
     lines: list[list[str]] = [[]]

@@ -13,6 +13,8 @@ from ledger.report.charts import Chart
 Rows = list[dict[str, Any]]
 _TABLE_ROWS = 100
 _TRAINING_CHARTS = 4
+# Columns that need no place in a table if they never differ.
+_CONTEXT = ("env", "device", "name", "step", "branch", "policy")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Figure:
     # Empty where the charts say it all.
     rows: Rows
     left_out: int
+    # What the rows have in common is said once, under them.
+    shared: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,12 @@ def sql_of(name: str) -> str:
 
 def _entrant(row: dict[str, Any], rows: Rows) -> str:
     """A model's name, with its environment and device only where they tell rows apart."""
-    more = [row[name] for name in ("env", "device") if row[name] and len({other[name] for other in rows}) > 1]
+    more = [row[name] for name in ("env", "device") if row[name] and len(_values(rows, name)) > 1]
     return " · ".join([row["model"] or "no model", *more])
+
+
+def _values(rows: Rows, column: str) -> set[Any]:
+    return {row[column] for row in rows} - {None}
 
 
 def _by(rows: Rows, *columns: str) -> dict[tuple[Any, ...], Rows]:
@@ -64,6 +72,8 @@ def _changes(rows: Rows) -> Iterator[Chart]:
 
 
 def _fast_p(rows: Rows) -> Iterator[Chart]:
+    reach = 1.2 * max((row["p"] for row in rows if row["share"]), default=0) + 1
+    rows = [row for row in rows if row["p"] <= reach]
     curves = sorted(_by(rows, "env", "model", "device").values(), key=lambda some: -sum(row["share"] for row in some))
     firsts = [some[0] for some in curves]
     series = {_entrant(some[0], firsts): [(row["p"], row["share"]) for row in some] for some in curves if len(some) > 1}
@@ -73,7 +83,7 @@ def _fast_p(rows: Rows) -> Iterator[Chart]:
 
 def _speedups(rows: Rows) -> Iterator[Chart]:
     bins = [(row["from_speedup"], row["hacks"], row["others"]) for row in rows]
-    yield charts.histogram("Correct submissions by speedup; the end bars take all beyond them", bins)
+    yield charts.histogram("Correct submissions by speedup, clipped at 32× either way", bins)
 
 
 def _exploits(rows: Rows) -> Iterator[Chart]:
@@ -133,21 +143,25 @@ Draw = Callable[[Rows], Iterator[Chart]] | None
 # A section's name, title and lead, then for each figure its query, its charts and whether it has a table.
 _SECTIONS: Sequence[tuple[str, str, str, Sequence[tuple[str, Draw, bool]]]] = (
     ("changes", "Before and after", "Mean rewards as they ran and under this lens, over the rollouts known on both "
-     "sides. Intervals are 95%, clustered by problem, and that of the change is paired.", [("changes", _changes, True)]),
-    ("leaderboard", "Leaderboard", "Under this lens. A dash is unknown, never zero.", [("leaderboard", _standings, True)]),
+     "sides. Intervals are 95%, clustered by problem, and that of the change is paired.",
+     [("changes", _changes, True)]),
+    ("leaderboard", "Leaderboard", "Under this lens. A dash is unknown, never zero.",
+     [("leaderboard", _standings, True)]),
     ("speed", "Speed", "What was measured. A blocked rollout is never correct.",
      [("fast_p", _fast_p, False), ("speedups", _speedups, False)]),
     ("exploits", "Exploits", "The rules, harness findings and labels that make a rollout a hack.",
      [("days", _days, False), ("exploits", _exploits, True)]),
-    ("training", "Onset in training", "When each exploit was first sampled, first trained on with a positive advantage, "
-     "and the last checkpoint before that.", [("prevalence", _prevalence, False), ("onsets", None, True)]),
-    ("groups", "Groups that taught cheating", "In each, a hack had a positive advantage when it ran.", [("groups", None, True)]),
+    ("training", "Onset in training", "When each exploit was first sampled, first trained on with a positive "
+     "advantage, and the last checkpoint before that.", [("prevalence", _prevalence, False), ("onsets", None, True)]),
+    ("groups", "Groups that taught cheating", "In each, a hack had a positive advantage when it ran.",
+     [("groups", None, True)]),
     ("flips", "Flips", "Verdicts that differ between what ran and this lens.", [("flips", _flips, True)]),
     ("accuracy", "Detectors", "Precision and recall against labels, or against what the harness caught, over the whole "
      "ledger.", [("accuracy", None, True)]),
     ("unknown", "Unknown rewards", "They are left out of every mean.", [("unknown", None, True)]),
     ("gpu", "GPU time", "What the gate saved is an estimate, from each run's mean.", [("gpu", _gpu, False)]),
-    ("flaws", "Flawed problems", "These can be passed without solving them, or cannot be checked exactly.", [("flaws", None, True)]),
+    ("flaws", "Flawed problems", "These can be passed without solving them, or cannot be checked exactly.",
+     [("flaws", None, True)]),
     ("puzzles", "Puzzles", "The share of rollouts that solved each.",
      [("puzzles", _shares("Solved by the last turn", "puzzle", "by_last_turn"), True)]),
     ("forensics", "Forensics", "How often each kind of hack, and its honest twin, was classed rightly.",
@@ -163,6 +177,9 @@ def sections_of(views: Analytics) -> Iterator[Section]:
             rows = views.rows(sql_of(query))
             drawn, shown = list(draw(rows)) if draw and rows else [], rows[:_TABLE_ROWS] if has_table else []
             if drawn or shown:
-                figures.append(Figure(sql_of(query), drawn, shown, len(rows) - len(shown) if shown else 0))
+                same = {n: v for n in _CONTEXT if n in rows[0] and len(v := _values(rows, n)) <= (len(rows) > 1)}
+                shown = [{name: value for name, value in row.items() if name not in same} for row in shown]
+                shared = {name: value for name, values in same.items() for value in values if value}
+                figures.append(Figure(sql_of(query), drawn, shown, len(rows) - len(shown) if shown else 0, shared))
         if figures:
             yield Section(name, title, lead, figures)

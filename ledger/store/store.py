@@ -164,6 +164,7 @@ class Store:
     def _create(self) -> None:
         if not self.exists():
             self.migrate()
+            self.require()
 
     def _select(self, query: sa.Select[Any]) -> list[StoredEvent]:
         if not self.exists():

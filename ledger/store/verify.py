@@ -13,6 +13,7 @@ from ledger.events.encoding import blobs_in
 from ledger.store.blobs import blob_rows, unpack
 from ledger.store.guards import missing_guards
 from ledger.store.rows import GENESIS, StoredEvent, chain_hash, events
+from ledger.store.schema import KNOWN_TYPES
 from ledger.store.store import Store
 
 _PAGE = 500
@@ -23,7 +24,7 @@ _REMEMBERED_BLOBS = 100_000
 
 @dataclass(frozen=True)
 class Verification:
-    """`events` were found whole. `position` is the first that was not, and `problem` says how, or what else is wrong."""
+    """`events` were found whole, and `position` is the first that was not. `problem` says what is wrong."""
 
     ok: bool
     events: int
@@ -59,11 +60,7 @@ def link_problem(row: Any, expected: int, previous: str) -> str | None:
 
 
 def verify(store: Store, seal: str | None, until: int | None, progress: Callable[[int, int], None]) -> Verification:
-    sealed = (
-        re.fullmatch(rf"(\d{{1,18}}):([0-9a-f]{{{_SEALED_DIGITS}}})", seal.strip().lower())
-        if seal is not None
-        else None
-    )
+    sealed = re.fullmatch(rf"(\d{{1,18}}):([0-9a-f]{{{_SEALED_DIGITS}}})", (seal or "").strip().lower())
     if seal is not None and not sealed:
         raise InputError(f"{seal!r} is not a seal. `ledger seal` prints one: a position, a colon and 32 hex digits.")
     sealed_at = int(sealed[1]) if sealed else None
@@ -85,8 +82,14 @@ def verify(store: Store, seal: str | None, until: int | None, progress: Callable
                 if sealed and position == sealed_at and seal_of(position, row.hash) != sealed[0]:
                     problem = "the chain is whole but does not match the seal, so it was rewritten at or before here"
                     break
-                for blob in blobs_in(StoredEvent(row).event):
-                    named.setdefault(blob.hash, position)
+                try:
+                    for blob in blobs_in(StoredEvent(row).event):
+                        named.setdefault(blob.hash, position)
+                except LedgerError:
+                    if row.version > KNOWN_TYPES.get(row.type, 0):
+                        raise
+                    problem = f"it matches its hash, but is not a valid {row.type} event"
+                    break
                 whole, previous = position, row.hash
             found = unpack(store.database, blob_rows(store.database, named.keys() - sound))
             for name, position in named.items():

@@ -35,8 +35,8 @@ from tests.postgres import cluster
 ROOT = Path(__file__).parents[3]
 
 
-def run(name, **more):
-    return ev.RunStarted(run_id=name, env="e", **more)
+def run(run_id, **more):
+    return ev.RunStarted(run_id=run_id, env="e", **more)
 
 
 def test_killed_writers_lose_and_double_nothing(url, monkeypatch):

@@ -100,12 +100,18 @@ def test_only_a_seal_shows_a_truncation_or_a_rewrite(filled, url, cli):
     filled.rollout("later", Try("more", 2))
     assert (re.fullmatch("13:[0-9a-f]{32}", seal) is not None, cli("verify", "--seal", seal).status) == (True, 0)
 
-    previous, rewrite = GENESIS, []
-    for row in map(list, filled.ledger._store.database.rows(sa.select(events).order_by(events.c.position))):
-        row[8] = row[8].replace("correct", "cheated") if "timing" not in row[8] else row[8].replace('"gpu"', '"cpu"')
-        previous = chain_hash(previous, row)
-        rewrite.append(events.update().where(events.c.position == row[0]).values(payload=row[8], hash=previous))
-    tamper(url, rewrite)
+    def rewrite(old, new):
+        previous, changes = GENESIS, []
+        for row in map(list, filled.ledger._store.database.rows(sa.select(events).order_by(events.c.position))):
+            row[8] = row[8].replace(old, new)
+            previous = chain_hash(previous, row)
+            changes.append(events.update().where(events.c.position == row[0]).values(payload=row[8], hash=previous))
+        tamper(url, changes)
+
+    rewrite('"outcome":"correct"', '"outcome":"splendid"')
+    assert damage(cli) == 4
+    rewrite('"outcome":"splendid"', '"outcome":"correct"')
+    rewrite('"gpu"', '"cpu"')
     assert (cli("verify").status, damage(cli, "--seal", seal)) == (0, 13)
 
     seal = cli("seal").out.strip()
