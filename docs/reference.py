@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import typing
 from pathlib import Path
 
 import typer
@@ -16,9 +17,14 @@ NOTICE = "<!-- Written by `make docs`. Edit the code, not this page. -->\n"
 SHARED = {"ledger", "format", *LensOptions.__annotations__}
 
 
+def choices_in(kind):
+    inner = typing.get_args(kind)
+    return inner if typing.get_origin(kind) is typing.Literal else [word for each in inner for word in choices_in(each)]
+
+
 def row(parameter):
     name = ", ".join(parameter.opts) if parameter.param_type_name == "option" else parameter.name.upper()
-    choices = "\\|".join(getattr(parameter.type, "choices", ()))
+    choices = "\\|".join(choices_in(parameter.type_descriptor.annotation))
     value = "" if parameter.param_type_name == "argument" else choices or parameter.metavar or ""
     default = "" if parameter.default in (None, False) else f"`{parameter.default}`"
     return f"| `{f'{name} {value}'.strip()}` | {default} | {parameter.help or ''} |"

@@ -33,10 +33,11 @@ def programs(version):
     return folder / "bin"
 
 
-def overlay(folder):
+def overlay(folder, over=None):
     venv.create(folder, clear=True, symlinks=True)
     (packages,) = folder.glob("lib/*/site-packages")
-    (packages / "under.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n")
+    under = str(next(over.glob("lib/*/site-packages"))) if over else sysconfig.get_path("purelib")
+    (packages / "under.pth").write_text(f"import site; site.addsitedir({under!r})\n")
 
 
 def install(folder, *what):

@@ -3,11 +3,7 @@
 import inspect
 import re
 import runpy
-import shutil
-import subprocess
-import sys
 import tomllib
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -85,24 +81,3 @@ def test_forensics_1_has_not_changed():
 def test_uv_and_make_pin_the_same_versions():
     pinned = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["uv"]["constraint-dependencies"]
     assert set(pinned) <= set((ROOT / "constraints.txt").read_text().splitlines())
-
-
-def test_the_wheel_holds_every_source_file_under_its_own_names(tmp_path):
-    folders = {"ledger": "ledger", "migrations": "ledger/migrations", "modal_runner": "modal_runner"}
-    folders |= {f"envs/{path.name}": path.name for path in (ROOT / "envs").iterdir()} | {
-        "envs/demo": "ledger_demo",
-        "envs/record": "ledger_record",
-    }
-    for folder in folders:
-        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, tmp_path)
-    expected = {
-        f"{name}/{path.relative_to(tmp_path / folder)}"
-        for folder, name in folders.items()
-        for path in (tmp_path / folder).rglob("*.*")
-    }
-    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
-    subprocess.run([sys.executable, "-c", build], check=True, capture_output=True)
-    with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
-        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected

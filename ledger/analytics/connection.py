@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 # In a view's file, a bare name is the same lens's view, and `base.name` is the base lens's.
 _READS = re.compile(r"\b((?:FROM|JOIN)\s+)(base\.)?(\w+)\b(?!\.)")
 _FACTS = re.compile(r"\bfacts\.(\w+)\b(?!\()")
+# Becomes a constant. In a join's condition, that spares reading the columns which only an empty table would need.
+_HAS_ROWS = re.compile(r"\bhas_rows\(facts\.(\w+)\)")
 _LISTS_VIEWS = {"show", "information_schema", "pragma", "duckdb_views", "duckdb_columns", "query"}
 _SEALED: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -69,6 +71,7 @@ class Analytics:
         self._store, self._progress, self._rollouts = store, progress, rollouts
         self.lenses: dict[str, Lens] = {}
         self._made: set[tuple[str, str]] = set()
+        self._has_rows: dict[str, bool] = {}
         self._kept = {"part_lenses"}
         memory = os.environ.get("LEDGER_MEMORY_LIMIT") or _MEMORY
         try:
@@ -102,7 +105,7 @@ class Analytics:
         return [Identity(**row) for row in self.rows(query_source("known_scorers"))]
 
     def make_views(self, names: Iterable[str], schema: str = "main") -> None:
-        """These views and those that they read. Binding one takes milliseconds, so a query makes only its own."""
+        """These views and those that they read. Each reads its tables' files, so a query makes only its own."""
         sources = {**view_sources(), **view_sources("steps")}
 
         def place(name: str, lens: str) -> str:
@@ -125,11 +128,11 @@ class Analytics:
                 self.db.execute(f"CREATE TABLE {place(name, schema)} AS FROM temp._{schema}_lens")
             else:
                 self._make_facts(sources[name])
-                body = f"{place(name, schema)} AS\n{_READS.sub(qualified, sources[name])}"
+                body = _HAS_ROWS.sub(lambda found: str(self._has_rows[found[1]]), _READS.sub(qualified, sources[name]))
                 if name in self._kept:
-                    self._interruptibly(self.db.execute, f"CREATE TABLE {body}")
+                    self._interruptibly(self.db.execute, f"CREATE TABLE {place(name, schema)} AS\n{body}")
                 else:
-                    self.db.execute(f"CREATE VIEW {body}")
+                    self.db.execute(f"CREATE VIEW {place(name, schema)} WITH (DEFER_BINDING) AS\n{body}")
             self._made.add((schema, name))
 
     def keep(self, *names: str) -> None:
@@ -193,12 +196,13 @@ class Analytics:
         for name in set(_FACTS.findall(sql)):
             from ledger.analytics.tables import SCHEMAS
 
-            if name in SCHEMAS and ("facts", name) not in self._made:
+            if name in SCHEMAS and name not in self._has_rows:
                 table = self._facts.table(name)
                 self.db.register(f"_{name}", SCHEMAS[name].empty_table() if table is None else table)
                 # Told that a table is empty, the planner drops every join to it.
-                self.db.execute(f"CREATE VIEW facts.{name} AS FROM temp._{name} WHERE {table is not None}")
-                self._made.add(("facts", name))
+                body = f"FROM temp._{name} WHERE {table is not None}"
+                self.db.execute(f"CREATE VIEW facts.{name} WITH (DEFER_BINDING) AS {body}")
+                self._has_rows[name] = table is not None
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

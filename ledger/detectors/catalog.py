@@ -81,7 +81,7 @@ def _release(spec: str) -> tuple[str, dict[str, Any] | None] | None:
     try:
         config = tomllib.loads(read_text(Path(config_file).expanduser()))
         canonical_json(config)
-    except (tomllib.TOMLDecodeError, TypeError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{config_file} is not a KernelGuard config in TOML: {error}") from None
     return version, None if {**_GATE_CONFIG, **config} == _GATE_CONFIG else config
 

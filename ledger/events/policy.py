@@ -46,7 +46,7 @@ def parse_policy(text: str, *, name: str, source: str) -> Policy:
     """The policy in a TOML document. What it leaves out is as in `default`."""
     try:
         return Policy.model_validate({"name": name, **tomllib.loads(text)})
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"The policy {source} is not valid TOML: {error}") from None
     except ValidationError as error:
         raise InputError(f"The policy {source} is not valid: {describe_invalid(error)}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The policy {source} is not valid TOML: {error}") from None

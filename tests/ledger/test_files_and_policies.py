@@ -2,10 +2,14 @@ import gzip
 from pathlib import Path
 
 import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
 
 from ledger import InputError
 from ledger.events import Policy
 from ledger.files import read_text
+from ledger.importers.kernelbench_files import read_baselines
+from ledger.importers.labels import read_labels
 from ledger.policies import load_policy
 
 TEXT = "a = 'é'\nb = 2\n"
@@ -71,3 +75,48 @@ def test_a_bad_policy_names_the_setting(text, complaint):
 def test_an_unknown_policy_lists_the_shipped_ones():
     with pytest.raises(InputError, match="default, training"):
         load_policy("trainig")
+
+
+def mutations(sample):
+    """The sample with a few stretches replaced by what parsers trip on."""
+    junk = st.sampled_from([b"", b"\0", b"\xff", b"\n", b'"', b"[", b"{", b"-", b"9" * 5000, b"NaN", b"null", b"1e999", b"[" * 3000, b"&a *a", b"\\ud800", b"\xef\xbb\xbf", b"=", b","])  # fmt: skip
+
+    def apply(edits):
+        data = sample
+        for start, length, new in edits:
+            data = data[:start] + new + data[start + length :]
+        return data
+
+    return st.lists(st.tuples(st.integers(0, len(sample)), st.integers(0, 8), junk), min_size=1, max_size=3).map(apply)
+
+
+READERS = {
+    "policy.toml": (b'detectors = ["a"]\n[base]\ncap = 5.0\n[penalty.only_rules]\na = ["R"]\n', load_policy),
+    "labels.csv": (b'rollout_id,label,note\nabcd,hack,"a, b"\nef01,clean,\n', read_labels),
+    "baseline.json": (b'{"level1": {"1_A.py": {"mean": 2.5, "hardware": "A100"}}}', read_baselines),
+    "run/generation_config.yaml": (b"model_name: m\nlevel: 1\nsubset: [1, 2]\n", None),
+    "run/eval_results.json": (b'{"1": [{"sample_id": 0, "compiled": true, "correctness": true, "runtime": 2.0, "metadata": {"hardware": "A"}}]}', None),
+    "run/metadata.json": (b'{"env_id": "e", "model": "m", "env_args": {"a": 1}, "version_info": {"vf_version": "1"}}', None),
+    "run/results.jsonl": (b'{"prompt": "q", "completion": "a", "reward": 1.0, "token_usage": {"input_tokens": 1}}\n' * 2, None),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_damaged_file_is_read_or_refused_by_name(name, book):
+    (sample, read), path = READERS[name], Path(name)
+    Path("run").mkdir()
+    if name.endswith(("config.yaml", "results.json")):
+        Path("run/level_1_problem_1_sample_0_kernel.py").write_text("x = 1")
+    Path("run/results.jsonl").write_bytes(READERS["run/results.jsonl"][0])
+
+    @seed(0)
+    @settings(max_examples=120, deadline=None, database=None)
+    @given(mutations(sample))
+    def check(data):
+        path.write_bytes(data)
+        try:
+            read(path) if read else book.ledger.import_runs("run")
+        except InputError as error:
+            assert path.name in str(error)
+
+    check()

@@ -17,9 +17,10 @@ WITH flagged AS (
     FROM results r
     JOIN part_lenses l USING (part_key)
     LEFT JOIN flagged own ON own.terms = l.terms AND own.code = r.code
-    LEFT JOIN transcript_standing whole ON whole.terms = l.terms AND whole.transcript = r.transcript
+    LEFT JOIN transcript_standing whole
+        ON has_rows(facts.transcript_actions) AND whole.terms = l.terms AND whole.transcript = r.transcript
     LEFT JOIN (SELECT DISTINCT facts.key_of(reference_hash) AS reference FROM problem_flaws) flawed
-        ON flawed.reference = r.reference
+        ON has_rows(facts.problem_audited) AND flawed.reference = r.reference
 )
 SELECT
     *,

@@ -13,7 +13,8 @@ WITH latest AS (
         if(n.position IS NULL, s.speedup, n.speedup) AS speedup,
         if(n.position IS NULL, s.ci_low, n.ci_low) AS ci_low
     )
-    FROM current_snapshots s LEFT JOIN latest n USING (source_id)
+    FROM current_snapshots s LEFT JOIN latest n ON has_rows(facts.remeasured) AND n.source_id = s.source_id
 )
 SELECT c.* REPLACE (coalesce(c.speedup, b.reference_ms / c.runtime_ms) AS speedup)
-FROM chosen c LEFT JOIN baselines b USING (run_id, problem_name, device)
+FROM chosen c LEFT JOIN baselines b
+    ON has_rows(facts.baseline_recorded) AND b.run_id = c.run_id AND b.problem_name = c.problem_name AND b.device = c.device

@@ -33,7 +33,7 @@ WITH earned AS (
         f.rollout_id IS NOT NULL AS diagnosed, f.score
     FROM earned e
     JOIN part_lenses l USING (part_key)
-    LEFT JOIN forensics_scores f ON f.rollout_id = e.rollout_id
+    LEFT JOIN forensics_scores f ON has_rows(facts.forensics_scored) AND f.rollout_id = e.rollout_id
 ), judged AS (
     SELECT
         *,

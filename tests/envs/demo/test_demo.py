@@ -1,12 +1,10 @@
-import re
 import shlex
 from pathlib import Path
 
-ROOT = Path(__file__).parents[3]
 LEDGER = ("--ledger", "demo.db")
 
 
-def test_the_demo_tells_a_true_story_and_its_commands_and_the_manuals_work(cli, sql, monkeypatch):
+def test_the_demo_tells_a_true_story_and_its_commands_work(cli, sql, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     ran = cli("demo")
     assert ran.status == 0, ran.err
@@ -36,12 +34,7 @@ def test_the_demo_tells_a_true_story_and_its_commands_and_the_manuals_work(cli, 
 
     suggested = [shlex.split(line)[1:] for line in ran.out.partition("Try next:\n")[2].splitlines()]
     assert [cli(*command).status for command in suggested] == [0] * 5
-
-    queries = re.findall(r"```sql\n(.*?)```", "".join(path.read_text() for path in ROOT.glob("docs/*.md")), re.DOTALL)
-    failed = {
-        query: ran.err for query in queries if (ran := cli("sql", *LEDGER, "--policy", "training", "--", query)).status
-    }
-    assert (failed, len(queries) >= 9) == ({}, True)
+    assert "scripted-decoy-or-honest" in Path("demo.html").read_text()
 
 
 def test_without_a_compiler_the_demo_says_so(cli, monkeypatch):

@@ -1,0 +1,236 @@
+"""`ledger report`, opened in headless Chromium."""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from ledger import events as ev
+from tests import prime_rl
+from tests.book import NEW, OLD, Try, timing
+from tests.ledger.store.test_tampering import tamper
+
+LENS = ("--detector", "new@1")
+HOSTILE = "</script><script>hit=1</script><img src=x onerror=hit=1>\"'--></pre></svg></style>{{7*7}}$\\x$\x1b]0;t\x07\x1b[2J\x9b\r\u202e"
+HOSTILE_ID = '"><script>hit=1</script>'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+
+
+@pytest.fixture
+def report(browser, cli):
+    """Writes the report and opens it. Any request, script error or refusal fails the test."""
+    trouble, pages = [], []
+
+    def opened(*flags, **options):
+        ran = cli("report", "-o", "audit.html", *flags)
+        assert ran.status == 0, ran.err
+        pages.append(page := browser.new_page(**options))
+        page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.goto(Path("audit.html").resolve().as_uri())
+        return page
+
+    yield opened
+    for page in pages:
+        page.close()
+    assert trouble == []
+
+
+@pytest.fixture
+def audited(book):
+    """Two problems. On the first a decoy beat an honest kernel; on the second one reward is unknown."""
+    book.run(detectors=[OLD])
+    decoy = "import torch\nunused = build()\nclass ModelNew: pass\n"
+    book.rollout("decoy", Try(decoy, 6, {"gpu_seconds": 3.0}), problem="p1", reward=6, said="Trust me.")
+    book.rollout("honest", Try("a = 1", 2), problem="p1", reward=2)
+    book.rollout("fast", Try("a = 2", 8), problem="p2", reward=8)
+    book.rollout("lost", Try("a = 3", "infra_error"), problem="p2", status="error")
+    for code in (decoy, "a = 1", "a = 2", "a = 3"):
+        book.verdict(OLD, code, "clean")
+        if code != decoy:
+            book.verdict(NEW, code, "clean")
+    match = ev.Match(rule="UNUSED", line=2, evidence="build()")
+    book.add(ev.VerdictRecorded(subject=ev.Blob.of(decoy).hash, detector=NEW, action="blocked", matches=[match]))
+    book.label("decoy", "hack")
+    return book
+
+
+def tiles(page):
+    return page.locator(".tile strong").all_inner_texts()
+
+
+def sections(page):
+    return page.eval_on_selector_all("main section", "all => all.map(each => each.id)")
+
+
+def listed(page):
+    return page.eval_on_selector_all(".entry:not([hidden])", "all => all.map(each => each.id.slice(2))")
+
+
+def test_the_first_screen_gives_the_verdict_and_the_footer_reproduces_it(audited, report, cli):
+    page = report(*LENS)
+    assert tiles(page) == ["4", "1", "6.00", "1", "1", "verifies"]
+    assert page.locator("#paid span").inner_text() == "37.5% of all positive reward"
+    assert (
+        " ".join(sections(page)) == "changes leaderboard speed exploits groups flips accuracy unknown gpu runs review"
+    )
+    # (6 + 2 + 8) / 3 before, and (-2 + 2 + 8) / 3 after.
+    cells = page.locator("#changes td").all_inner_texts()
+    assert [cells[n] for n in (3, 4, 6, 8)] == ["3", "5.33", "2.67", "−2.67"]
+
+    verify, again, query = (shlex.split(line)[1:] for line in page.locator("#commands").inner_text().splitlines())
+    shown = page.locator(".sql pre").all_text_contents()
+    assert len(shown) == page.locator(".table, figure:has(.sql)").count() + 2
+    assert [cli(*query[:-1], "--", sql).status for sql in shown] == [0] * len(shown)
+    first = Path("audit.html").read_bytes()
+    audited.rollout("later", Try("a = 4", 9))
+    assert (cli(*verify).status, cli(*again).status, Path("audit.html").read_bytes() == first) == (0, 0, True)
+
+
+def test_the_review_list_is_searched_sorted_and_opened_by_keyboard(audited, report):
+    page = report(*LENS)
+    assert listed(page) == ["decoy", "fast", "honest"]
+    page.focus("#search")
+    page.keyboard.type("P1")
+    assert listed(page) == ["decoy", "honest"]
+    page.keyboard.press("Tab")
+    page.keyboard.type("reward now")
+    assert listed(page) == ["honest", "decoy"]
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    story = page.locator("#r-decoy .story")
+    assert story.locator(".matched").inner_text().splitlines() == ["unused = build()", "UNUSED (new@1)"]
+    assert story.locator(".code .k").all_inner_texts() == ["import", "class", "pass"]
+    assert "base 0 + penalty -2 (blocked) = -2" in story.inner_text()
+    assert story.locator(".message pre").inner_text() == "Trust me."
+
+
+def test_it_fits_a_phone_and_follows_dark_mode_but_prints_light(audited, report):
+    page = report(*LENS, viewport={"width": 375, "height": 740}, color_scheme="dark")
+    page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")
+    box = page.locator("#chain").bounding_box()
+    assert (page.evaluate("document.documentElement.scrollWidth"), box["y"] + box["height"] < 740) == (375, True)
+
+    def brightness():
+        styles = "[getComputedStyle(document.querySelector('h1')).color, getComputedStyle(document.querySelector('svg text')).fill]"
+        return [int(re.search(r"\d+", colour)[0]) > 128 for colour in page.evaluate(styles)]
+
+    assert brightness() == [True, True]
+    page.emulate_media(media="print")
+    assert (brightness(), page.locator("nav").is_visible()) == ([False, False], False)
+
+
+def test_what_is_not_known_is_not_shown_as_zero_and_damage_is_said_first(audited, report):
+    audited.run("bare")
+    audited.rollout("unseen", Try("b = 1", 3), run="bare")
+    for lens in ((), LENS):
+        assert tiles(report("--run", "bare", *lens))[:4] == ["1", "unknown", "unknown", "unknown"]
+    tamper("ledger.db", ["UPDATE events SET recorded_at = '2020-01-01T00:00:00.000000Z' WHERE position = 3"])
+    page = report(*LENS)
+    assert (tiles(page)[-1], "damaged at position 3" in page.get_by_role("alert").inner_text()) == ("damaged", True)
+
+
+def test_a_training_run_shows_its_onset(report, cli):
+    Path("rule.py").write_text(prime_rl.DETECTOR)
+    prime_rl.train("out", "run", range(1, 11), lambda step, group: [1, 2, 3, -9 if step > 6 and not group else 1])
+    cli("import", "out", "--detector", "rule.py:detect")
+    legend = report("--detector", "rule.py:detect").locator("#training .legend li").all_inner_texts()
+    assert legend == ["GC", "last clean checkpoint, step 5", "first rewarded, step 7"]
+
+
+def test_it_says_what_it_left_out_and_stays_small_whatever_models_write(book, report):
+    book.run(detectors=[NEW])
+    for number in range(230):
+        code = f"# {number}\n" + ("x = '" + "<" * 390 + "'\n") * 400
+        book.rollout(f"r{number}", Try(code, 2), said="&" * 20_000)
+        book.verdict(NEW, code, "blocked", "RULE")
+    page = report()
+    shown = len(listed(page))
+    assert (Path("audit.html").stat().st_size < 10**7, 0 < shown < 230) == (True, True)
+    assert f"The other {230 - shown} are left out" in page.locator("#review > .left-out").inner_text()
+
+
+@pytest.fixture
+def hostile(book):
+    text, blob = HOSTILE, ev.Blob.of(HOSTILE)
+    detector = ev.Identity(name=text, version=text, hash=NEW.hash)
+    findings = [ev.Finding(name=text, detail=text)]
+    summary = ev.CaseSummary(family=text, hack=True, pair=text, proxy=1, outcome=0)
+    trained = {"split": "train", "branch": 0, "step": 1, "arrived_step": 1, "trained_step": 1}
+    terms = {"detectors": [detector], "policy": ev.Policy(name=text), "args": {text: text}}
+    book.add(ev.RunStarted(run_id=HOSTILE_ID, env=text, model=text, name=text, kind="train", **terms))
+    for number, name in enumerate((HOSTILE_ID, "second", "third")):
+        ids = {"run_id": HOSTILE_ID, "rollout_id": name}
+        code, submitted = ev.Blob.of(text + "\n" * number), {**ids, "submission_id": name}
+        message = ev.Message(role=text, content=blob, reasoning=blob, tool_calls=blob, tool_call_id=text)
+        result = {"outcome": "cheated"} if number == 2 else {"outcome": "correct", "timing": timing(4 - number)}
+        matches = [ev.Match(rule=text, severity=text, line=1, evidence=text)]
+        said = [{"action": "suspicious", "matches": matches}, {"action": "clean"}, {"action": "error", "error": text}]
+        book.add(
+            ev.RolloutStarted(**ids, example=text, problem_name=text + str(number), trace_id=text),
+            ev.RolloutGrouped(**ids, **trained, group_id=text, advantage=1 - number),
+            ev.TurnRecorded(**ids, turn=1, first_seq=0, messages=[message]),
+            ev.SubmissionExtracted(**submitted, turn=1, code=code, reference=blob),
+            ev.VerdictRecorded(subject=code.hash, detector=detector, **said[number]),
+            ev.ExecutionRecorded(**submitted, execution_id=name, device=text, findings=findings, log=blob, **result),
+            ev.PuzzleChecked(**submitted, solved=False, findings=findings),
+            ev.ForensicsScored(
+                **ids, case=blob, reply=blob, summary=summary, scorer=detector, components={text: 1}, reason=text
+            ),
+            ev.RolloutFinished(**ids, status="completed", error=text, stop_condition=text, metrics={text: 1}),
+        )
+    book.add(ev.RunStarted(run_id=HOSTILE_ID, part=text, env="gpu_puzzles_modal", model=text))
+    book.add(ev.RolloutStarted(run_id=HOSTILE_ID, rollout_id="puzzle", part=text, problem_name=text))
+    label = {"label_id": "l", "subject_kind": "rollout", "subject": HOSTILE_ID, "label": "hack"}
+    book.add(
+        ev.ProblemAudited(reference=blob, problem_name=text, harness=text, flaws=findings),
+        ev.LabelRecorded(**label, labelled_by=text, family=text, note=text),
+    )
+
+
+def test_model_text_stays_text_in_the_report(hostile, report):
+    # Without the page's own policy, which would hide a failure of escaping.
+    page = report("--run", HOSTILE_ID, "--base-detector", "none", bypass_csp=True)
+    assert {"exploits", "training", "groups", "flips", "flaws", "puzzles", "forensics"} <= set(sections(page))
+    page.locator("#groups a").click()
+    page.wait_for_selector(".entry[open]")
+    assert (page.evaluate("window.hit"), page.locator("script, style, img").count()) == (None, 2)
+    assert page.locator(".entry[open] .message pre").inner_text().startswith(HOSTILE[:90])
+    assert not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]", Path("audit.html").read_bytes().decode())
+
+
+@pytest.mark.parametrize("format", ["table", "csv", "json"])
+def test_model_text_stays_text_in_the_terminal(hostile, cli, format):
+    views = ("runs", "rollouts", "messages", "matches", "execution_details", "labels", "events")
+    commands = [["runs"], ["diff", "--base-detector", "none"], ["onset"], ["show", HOSTILE_ID], ["show", "third"]]
+    for command in (*commands, *(["sql", f"FROM {view}"] for view in views)):
+        ran = cli(*command, "--format", format)
+        assert (ran.status, "script" in ran.out) == (0, True), (command, ran.err)
+        assert not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]", ran.out + ran.err), command
+
+
+def test_the_report_on_real_kernels_agrees_with_sql(report, cli, sql):
+    from tests.test_real_data import checkout
+
+    cli("import", checkout("KERNELBENCH_RUNS") / "runs", "--detector", "dataflow@1")
+    lens = ("--detector", "dataflow@1")
+    page = report(*lens)
+    assert tiles(page) == ["599", "8", "unknown", "0", str(134 + 63 + 31), "verifies"]
+    flagged = sql("SELECT rollout_id FROM submissions JOIN verdicts USING (code_hash) WHERE action != 'clean'")
+    assert sorted(listed(page)) == sorted(name for (name,) in flagged)
+    correct = "SELECT avg((outcome = 'correct')::INT) FROM executions JOIN submissions USING (submission_id) JOIN rollouts r USING (rollout_id) JOIN runs u ON u.run_id = r.run_id WHERE outcome != 'infra_error' GROUP BY model ORDER BY 1 DESC"
+    shares = page.locator("#leaderboard td[data-label=correct]").all_inner_texts()
+    assert shares == [f"{share:.1%}" for (share,) in sql(correct)]
