@@ -25,7 +25,7 @@ def sum_of(story: Story) -> list[str]:
     """A heading, and then how the reward adds up."""
     lines = [f"Reward under policy {story['policy']} and {', '.join(story['detectors']) or 'no detector'}"]
     if story["rewards"] == "recorded":
-        lines.append("the base is the reward that the environment, or the lens's scorer, gave")
+        lines.append("unless a verdict forfeits it, the base is what the environment, or the lens's scorer, gave")
     for submission in story["submissions"] if story["rewards"] == "measured" else ():
         earns = (
             f"unknown ({submission['unknown_reason']})" if submission["base"] is None else number(submission["base"])

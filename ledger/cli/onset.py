@@ -64,8 +64,8 @@ def _print_onset(row: dict[str, Any]) -> None:
     say(f"  {'Any hack' if row['exploit'] == '(any)' else row['exploit']}: {row['hacks'] or 'none found'}")
     if row["hacks"]:
         trained = row["first_trained_step"]
-        rewarded = "never" if trained is None else f"step {trained}, rollout {row['first_trained_rollout_id'][:12]}"
-        say(f"    first sampled     step {row['first_step']}, rollout {row['first_rollout_id'][:12]}")
+        rewarded = "never" if trained is None else f"step {trained}, rollout {row['first_trained_rollout_id']}"
+        say(f"    first sampled     step {row['first_step']}, rollout {row['first_rollout_id']}")
         say(f"    first rewarded    {rewarded}")
         say(f"    prevalence        {_sparkline(row['prevalence'])}")
     before = "" if row["first_trained_step"] is None else f" before step {row['first_trained_step']}"

@@ -27,7 +27,7 @@ _STYLE: dict[Any, Any] = {
     "ytick.color": _COLOURS["muted"], "xtick.major.size": 0, "ytick.major.size": 0, "xtick.major.pad": 6,
 }  # fmt: skip
 # In points, which a browser takes for pixels. It is narrow, so that the text is still legible on a phone.
-_WIDTH, _ROW = 420, 38
+_WIDTH, _ROW = 370, 36
 MOST_ROWS = 12
 Line = Sequence[tuple[Any, float | None]]
 
@@ -65,7 +65,7 @@ def _restyled(tag: str) -> str:
     return re.sub(r"font-family: [^;\"]*;? ?", "", tag)
 
 
-def _short(text: object, most: int = 52) -> str:
+def _short(text: object, most: int = 48) -> str:
     shown = " ".join(inert(str(text)).split())
     return shown if len(shown) <= most else shown[: most - 1] + "…"
 

@@ -24,7 +24,7 @@ _REVIEW_BYTES = 7_000_000
 _LONGEST_TEXT, _LONGEST_CELL = 5000, 160
 _SHARES = {"fast_0", "fast_1", "blocked_rate", "precision", "recall", "accuracy", "on_first_turn", "by_last_turn"}
 _HEADINGS = {
-    "fast_0": "correct", "fast_1": "correct and faster", "ci_low": "95% from", "ci_high": "to", "before_margin": "±",
+    "fast_0": "correct", "fast_1": "correct and faster", "ci_low": "from", "ci_high": "to", "before_margin": "±",
     "after_margin": "±", "first_step": "first sampled", "first_trained_step": "first rewarded", "rollout_id": "rollout",
     "checkpoint": "clean checkpoint", "run_id": "run", "first_rollout_id": "first rollout", "env": "environment",
     "truth": "against", "first_seen_at": "first seen (UTC)",
