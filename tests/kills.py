@@ -39,7 +39,7 @@ def kill_writers(url, kills, seed):
     """Returns how many events were acknowledged, and how many kills fell between a commit and its acknowledgement."""
     chance, context, store = random.Random(seed), multiprocessing.get_context("forkserver"), Store(url)
     context.set_forkserver_preload(
-        ["tests.kills", "ledger.store.writer", "filelock", "psycopg", "sqlalchemy.dialects.postgresql"]
+        ["ledger.store.verify", "ledger.store.writer", "filelock", "psycopg", "sqlalchemy.dialects.postgresql"]
     )
     store.migrate()
     followed, done, unanswered = [], threading.Event(), 0
@@ -102,10 +102,9 @@ def kill_writers(url, kills, seed):
 
 
 if __name__ == "__main__":
-    from tests.kills import kill_writers as importable
     from tests.postgres import cluster
 
     with cluster() as server, tempfile.TemporaryDirectory() as scratch:
         for kind, place in (("SQLite", f"{scratch}/ledger.db"), ("PostgreSQL", server.new_database())):
-            events, between = importable(place, int(sys.argv[1]), seed=1)
+            events, between = kill_writers(place, int(sys.argv[1]), seed=1)
             print(f"{kind}: {sys.argv[1]} kills, {between} between commit and answer; all {events:,} events are whole.")
