@@ -107,7 +107,8 @@ class Episodes:
         transcript = Transcript(run_id, trace["id"], find_kernels=True, answer=get(task, "data", "answer"))
         reader = TraceReader(trace, task, transcript)
         events = [reader.started(part), *reader.turns(last=True), finished := reader.finished(episode)]
-        self.not_finite += not math.isfinite(finished.reward or 0)
+        if finished.status == "completed":
+            self.not_finite += finished.reward is None or not math.isfinite(finished.reward)
         if not starts_run or (run_id, part) in self._parts:
             return events
         self._parts.add((run_id, part))
@@ -173,7 +174,7 @@ def import_traces(sink: Sink, advance: Callable[[int], None]) -> None:
     for batch in episodes.add(path, "traces.jsonl", counted(), grouped):
         sink.rollouts.update(placed.run_id for placed in batch)
     if episodes.not_finite:
-        log.warning("%s: %d rewards are NaN or infinite, so they are unknown.", path, episodes.not_finite)
+        log.warning("%s: %d rewards are missing, NaN or infinite, so they are unknown.", path, episodes.not_finite)
     for run_id in () if training else sink.rollouts:
         starts = [s.event for s in sink.store.where("lookup", [run_id]) if isinstance(s.event, ev.RunStarted)]
         if all(run.source == "imported" for run in starts):
