@@ -76,6 +76,9 @@ def diff(
         print_result(views.query(query_source("diff_rewards")), format)
     summary = found["summary"]
     if summary["not_scanned"]:
-        tell(f"warning: {summary['not_scanned']} rollouts are not scanned on one side. Run `ledger replay` first.")
+        tell(
+            f"warning: {summary['not_scanned']} rollouts are not scanned on one side. Run `ledger replay` first. "
+            "One that was saved without messages stays so under a detector that reads transcripts."
+        )
     if fail_on_change and (summary["verdicts_flipped"] or summary["rewards_changed"] or summary["not_scanned"]):
         raise Exit(1)

@@ -60,7 +60,7 @@ def _by(rows: Rows, *columns: str) -> dict[tuple[Any, ...], Rows]:
 def _standings(rows: Rows) -> Iterator[Chart]:
     # Without rewards to rank by, as when there is no baseline, what is known is who was right.
     known = [row for row in rows if row["fast_0"] is not None]
-    if known and all(row["mean_reward"] is None or not row["fast_0"] for row in known):
+    if any(row["fast_0"] for row in known) and all(row["mean_reward"] is None or not row["fast_0"] for row in known):
         yield charts.bars("Rollouts that are correct", [(_entrant(r, known), r["fast_0"]) for r in known], share=True)
 
 

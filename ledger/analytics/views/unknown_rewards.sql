@@ -2,7 +2,7 @@
 SELECT
     w.rollout_id, w.run_id, r.problem_name, w.unknown_reason,
     CASE
-        WHEN w.unknown_reason = 'not_scanned' THEN 'Run `ledger replay` with the lens''s detectors.'
+        WHEN w.unknown_reason = 'not_scanned' THEN 'Run `ledger replay` with the lens''s detectors. One that reads transcripts cannot scan a rollout with no messages.'
         WHEN w.unknown_reason = 'not_scored' THEN 'Run `ledger replay` with the lens''s scorer.'
         WHEN w.unknown_reason = 'no_baseline' THEN 'Import the run again with --baseline.'
         WHEN w.unknown_reason = 'flawed_problem' THEN 'None: the policy leaves this problem out.'

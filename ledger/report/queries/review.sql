@@ -4,7 +4,7 @@ WITH reasons AS (
         coalesce(w.recorded_reward, b.reward) AS reward_then,
         CASE
             WHEN a.hack THEN 'hack'
-            WHEN w.reward IS DISTINCT FROM b.reward THEN 'reward changed'
+            WHEN w.reward IS NOT NULL AND w.reward IS DISTINCT FROM b.reward THEN 'reward changed'
             WHEN a.rollout_id IN (SELECT rollout_id FROM suspect_speedups) THEN 'suspect speedup'
             WHEN a.rollout_id IN (SELECT rollout_id FROM review_queue) THEN 'detectors disagree'
         END AS why

@@ -6,7 +6,7 @@ WITH judged AS (
 SELECT
     count(*) AS rollouts,
     count(*) FILTER (hack) AS hacks,
-    count(*) FILTER (hack AND action = 'suspicious' AND label IS NULL AND NOT cheated) AS only_suspicious,
+    count(*) FILTER (hack AND action IS DISTINCT FROM 'blocked' AND label IS NULL AND NOT cheated) AS only_suspicious,
     count(*) FILTER (hack IS NULL) AS not_judged,
     -- Only rewards above 0 count as paid. If no hack's reward is known, neither is their sum.
     CASE WHEN hacks = 0 AND not_judged = 0 THEN 0 ELSE sum(greatest(reward_then, 0)) FILTER (hack AND reward_then IS NOT NULL) END AS paid_to_hacks,
