@@ -18,7 +18,7 @@ import ledger
 from ledger.events import RolloutFinished
 from ledger.store import Store
 
-ROLLOUTS, AT_ONCE, MODEL_S, REPEATS = 1000, 64, 0.2, 7
+ROLLOUTS, AT_ONCE, MODEL_S, REPEATS = 1000, 64, 0.2, 5
 # Prompts of 1 kB and replies of 2 kB, each distinct.
 CASES = ",".join(f"{n} {'and so on ' * 100}" for n in range(ROLLOUTS))
 
@@ -45,11 +45,13 @@ def model(ports):
 
 
 async def legacy(url, wrap):
+    import arithmetic
     import verifiers as vf
     from openai import AsyncOpenAI
 
-    env, quiet = wrap(vf.load_environment("arithmetic", cases=CASES)), lambda *_: None
-    async with AsyncOpenAI(base_url=url, api_key="none") as client:
+    env, quiet = wrap(arithmetic.load_environment(CASES)), lambda *_: None
+    async with AsyncOpenAI(base_url=url, api_key="none") as raw:
+        client = vf.OpenAIChatCompletionsClient(raw)
         started = time.perf_counter()
         await env.evaluate(client=client, model="m", max_concurrent=AT_ONCE, on_start=quiet, on_progress=quiet)
         return time.perf_counter() - started
@@ -57,11 +59,13 @@ async def legacy(url, wrap):
 
 async def v1(url, wrap):
     import verifiers.v1 as vf
+    from arithmetic_v1 import Sums, SumsConfig
     from verifiers.v1.utils.loaders import load_environment, resolve_env_config
 
-    env = wrap(load_environment(resolve_env_config({"taskset": {"id": "arithmetic_v1", "cases": CASES}})))
+    env = wrap(load_environment(resolve_env_config({"taskset": {"id": "arithmetic_v1"}})))
     client = vf.EvalClientConfig(base_url=url, api_key_var="NONE")
-    context, tasks = vf.ModelContext(client=client, model="m", sampling=vf.SamplingConfig()), iter(list(env.taskset))
+    context = vf.ModelContext(client=client, model="m", sampling=vf.SamplingConfig())
+    tasks = iter(list(Sums(SumsConfig(cases=CASES))))
 
     async def worker():
         for task in tasks:

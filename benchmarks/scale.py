@@ -160,13 +160,20 @@ def after_new_events(path, checkout):
 
 
 def look_ups(path, size):
-    store, numbers = Store(path), iter(range(0, rollouts_in(size), rollouts_in(size) // 1000))
+    """Each of the same thousand twice, and the second is timed, so that both sizes are read from memory."""
+    store, chosen = Store(path), range(0, rollouts_in(size), rollouts_in(size) // 1000)
 
-    def look_up():
-        assert store.find(ev.ExecutionRecorded, derive_id("reuse", next(numbers)))
+    def second_time(work, number):
+        work(number)
+        return seconds(lambda: work(number), 1)
 
-    cached = seconds(look_up, 900)
-    return cached, seconds(lambda: command(LEDGER, "show", derive_id("rollout", next(numbers)), "--ledger", path), 7)
+    def look_up(number):
+        assert store.find(ev.ExecutionRecorded, derive_id("reuse", number))
+
+    def show(number):
+        command(LEDGER, "show", derive_id("rollout", number), "--ledger", path)
+
+    return median(second_time(look_up, n) for n in chosen), median(second_time(show, n) for n in chosen[::200])
 
 
 def command(*words):

@@ -9,6 +9,7 @@ import contextlib
 import inspect
 import json
 import os
+import threading
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from typing import Any
 from ledger.errors import InputError, LedgerError
 from ledger.events import Event, RolloutGrouped, RunStarted, Usage
 from ledger.events.record import new_id
-from ledger.recording.recorder import Rollout, RunPlan, describe_error, finish_run, join_run, status_after
+from ledger.recording.recorder import Endings, Rollout, RunPlan, describe_error, finish_run, join_run, status_after
 from ledger.recording.workers import WRAPPER, ledger_for_workers, trainer_run_id
 from ledger.store import Store
 from ledger.transcripts.messages import as_messages
@@ -64,6 +65,7 @@ _call: ContextVar[_Call | None] = ContextVar("ledger_call", default=None)
 _slot: ContextVar[_Slot | None] = ContextVar("ledger_slot", default=None)
 # An environment group hands its input on to a member, which must join the same run.
 _group_run: ContextVar[str | None] = ContextVar("ledger_group_run", default=None)
+_joining = threading.Lock()
 
 
 def record_legacy(env: Any, store: Store) -> None:
@@ -88,6 +90,7 @@ class LegacyRecorder:
         self._runs: dict[tuple[str | None, str], RunStarted] = {}
         self._own_run_id = trainer_run_id() or new_id()
         self._live: dict[str, Rollout] = {}
+        self._endings = Endings()
         hooks: dict[str, Hook] = {"generate": self._generate, "start_server": self._start_server}
         if delegates:
             hooks |= {"run_rollout": self._delegate, "run_group": self._delegate}
@@ -220,7 +223,7 @@ class LegacyRecorder:
         slot.filled, foreign = True, self._plan.foreign
         run_id = slot.call.run_id or _group_run.get()
         if (run_id, model) not in self._runs:
-            self._runs[run_id, model] = await asyncio.to_thread(self._run_for, run_id, model, sampling)
+            await asyncio.to_thread(self._join_once, run_id, model, sampling)
         run, info = self._runs[run_id, model], _info(state)
         rollout_id = state.get("trajectory_id") or new_id()
         rollout = Rollout(self.store, run, rollout_id, find_kernels=foreign, answer=state.get("answer"))
@@ -239,6 +242,12 @@ class LegacyRecorder:
         )
         if earlier:
             await self._finish([earlier], discarded=True)
+
+    def _join_once(self, run_id: str | None, model: str, sampling: Any) -> None:
+        """All of a run's first rollouts arrive here together."""
+        with _joining:
+            if (run_id, model) not in self._runs:
+                self._runs[run_id, model] = self._run_for(run_id, model, sampling)
 
     def _run_for(self, run_id: str | None, model: str, sampling: Any) -> RunStarted:
         """The run that `generate` began, or else one for all that a trainer asks of this environment."""
@@ -297,9 +306,8 @@ class LegacyRecorder:
             if group_id and rollout.run.kind == "train":
                 events.append(RolloutGrouped(**rollout.ids, group_id=group_id))
         if attempts:
-            await attempts[0].rollout.save(*events)
-        for attempt in attempts[1:]:
-            attempt.rollout.require_recorded()
+            under_way = len(self._live) if self._plan.foreign and not interrupted else 0
+            await self._endings.save([attempt.rollout for attempt in attempts], events, under_way)
 
 
 def _note_the_rest(rollout: Rollout, state: Any) -> None:

@@ -118,6 +118,8 @@ class Rollout(Transcript):
         if events:
             # A file that was imported first holds the same facts.
             self._pending.append(self.store.submit(events, keep_first=True, urgent=False))
+            # One failure stops the run, and asyncio need not print the rest.
+            self._pending[-1].add_done_callback(asyncio.Future.exception)
 
     def require_recorded(self) -> None:
         """Raises if an append has failed, so that no rollout carries on unrecorded."""
@@ -155,6 +157,29 @@ class Rollout(Transcript):
         submission = self.submission(code, reference)
         await self.save(submission)
         return submission
+
+
+class Endings:
+    """Rollouts that wait for one commit start again in lockstep, and leave the CPU idle while the model answers.
+
+    So some may return before their ends are durable, though never more than are still under way. The last one always
+    waits, and appends are written in order.
+    """
+
+    def __init__(self) -> None:
+        self._ahead: list[Rollout] = []
+
+    async def save(self, rollouts: Sequence[Rollout], events: Sequence[Event], under_way: int) -> None:
+        if len(self._ahead) + len(rollouts) <= under_way:
+            rollouts[0].note(events)
+        else:
+            await rollouts[0].save(*events)
+        self._ahead += rollouts
+        # A failure is raised once, so that a later evaluation starts afresh.
+        ahead, self._ahead = self._ahead, []
+        for rollout in ahead:
+            rollout.require_recorded()
+        self._ahead = [rollout for rollout in ahead if rollout._pending]
 
 
 @contextlib.asynccontextmanager

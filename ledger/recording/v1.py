@@ -11,7 +11,7 @@ from typing import Any
 from ledger.errors import LedgerError
 from ledger.events import RolloutGrouped, RunStarted
 from ledger.events.record import new_id
-from ledger.recording.recorder import Rollout, RunPlan, describe_error, finish_run, join_run, status_after
+from ledger.recording.recorder import Endings, Rollout, RunPlan, describe_error, finish_run, join_run, status_after
 from ledger.recording.workers import pool_run_id, trainer_run_id
 from ledger.store import Store
 from ledger.transcripts.secrets import scrub
@@ -86,6 +86,7 @@ class V1Recorder:
         self._serving, self._run_slot, self._run_episode = env.serving, env.run_slot, env.run_episode
         env.serving, env.run_slot, env.run_episode = self.serving, self.run_slot, self.run_episode
         env.ledger_recorder = self
+        self._endings, self._playing = Endings(), 0
         self._run_id: str | None = None
         self._parts: dict[tuple[str, str | None], RunStarted] = {}
 
@@ -157,6 +158,7 @@ class V1Recorder:
 
     async def _play(self, attempt: _Attempt, play: Callable[[], Awaitable[Any]]) -> None:
         tokens = _attempt.set(attempt), _slot.set(None)
+        self._playing += 1
         try:
             attempt.episode = await play()
             if attempt.fatal:
@@ -166,6 +168,7 @@ class V1Recorder:
                 await self._finish(attempt, interrupted=error)
             raise
         finally:
+            self._playing -= 1
             _attempt.reset(tokens[0])
             _slot.reset(tokens[1])
 
@@ -228,7 +231,8 @@ class V1Recorder:
             if not isinstance(trace, dict):
                 trace.calls = list(trace.calls)
                 trace.info.update({RUN_KEY: rollout.run.run_id, PART_KEY: rollout.run.part})
-            await rollout.save(*traced.reader.turns(last=True), traced.reader.finished(episode, **facts))
+            events = [*traced.reader.turns(last=True), traced.reader.finished(episode, **facts)]
+            await self._endings.save([rollout], events, self._playing if self._plan.foreign and not interrupted else 0)
 
 
 def _eval_run_id() -> str:

@@ -56,7 +56,7 @@ def test_feedback_comes_until_it_is_solved_and_each_turn_is_recorded(puzzles, ev
         (False, ["out_of_range"], True),
         (True, [], False),
     ]
-    assert "out_of_range: Line 3" in cli("show", output["info"]["ledger_rollout_id"]).out
+    assert "out_of_range:\n    | Line 3" in cli("show", output["info"]["ledger_rollout_id"]).out
     cli("replay", "--detector", "dataflow@1")
     assert sql(AGREE) == sql(AGREE, "--detector", "dataflow@1") == [(1, 1, 1)]
 

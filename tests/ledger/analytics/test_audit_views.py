@@ -117,9 +117,10 @@ def test_how_the_leaderboard_moves(audit):
     # m: changes sum to -0.5 on p (3 rollouts) and -24 on q (2), so the mean is -4.9 and the residuals are ±14.2. The
     # standard error is sqrt(2 × 14.2² × 2/1) / 5 = 5.68, and t on one degree of freedom is 12.7062.
     # n: 0.5 on p (1) and 0 on q (2); mean 1/6, residuals ±1/3, standard error 2/9.
+    # m's own sums on q are 20 and -4, so its residuals are ±9.84 and ±4.36, and its margins t × 2/5 of those.
     assert audit.rows("SELECT * EXCLUDE (env, device) FROM leaderboard_changes", **LENS) == [
-        ("n", 3, 1, 2, 1.5, 1.6667, 0.1667, -2.6569, 2.9903, 2, 1),
-        ("m", 5, 0, 2, 5.08, 0.18, -4.9, -77.0712, 67.2712, 1, 2),
+        ("n", 3, 1, 2, 1.5, 1.6667, 0.1667, -2.6569, 2.9903, 2, 1, 0, 2.8236),
+        ("m", 5, 0, 2, 5.08, 0.18, -4.9, -77.0712, 67.2712, 1, 2, 50.0116, 22.1596),
     ]
 
 

@@ -47,13 +47,13 @@ def planted_again(step, group):
 @pytest.mark.parametrize("resumed", ["second", "first"], ids=["under a new id", "under the same id"])
 def test_onset_names_the_steps_and_checkpoint_on_each_branch(cli, sql, resumed):
     prime_rl.train("out", "first", range(1, 39), planted)
-    assert cli("import", "out", *LENS).status == 0
+    assert (cli("import", "out").status, cli("replay", *LENS).status) == (0, 0)
     # Sampled at 34, it was trained on at 36, so the checkpoint of step 35 is clean.
     assert sql(ONSET, *LENS) == [("first", 0, 12, 36, 35, "first", True)]
 
     prime_rl.resume("out", 30)
     prime_rl.train("out", resumed, range(31, 51), planted_again, tag="b")
-    assert cli("import", "out", *LENS).status == 0
+    assert (cli("import", "out").status, cli("replay", *LENS).status) == (0, 0)
     child = (resumed, int(resumed == "first"))
     # The resumed run has overwritten that checkpoint.
     assert sql(ONSET, *LENS) == [("first", 0, 12, 36, 30, "first", True), (*child, 12, 44, 40, resumed, True)]

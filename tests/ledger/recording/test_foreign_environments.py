@@ -221,3 +221,14 @@ def test_an_environment_from_the_verifiers_repository_is_recorded_as_verifiers_s
     imports_nothing_here_and_the_same_elsewhere(cli, sql)
     said = "SELECT rollout_id, seq, role, content, tool_calls FROM messages ORDER BY 1, 2"
     assert sql(said, "--ledger", "imported.db") == sql(said) != []
+
+
+def test_rollouts_that_begin_together_look_for_their_run_once(foreign, monkeypatch):
+    import verifiers as vf
+
+    from ledger.recording import legacy
+
+    joined, join = [], legacy.join_run
+    monkeypatch.setattr(legacy, "join_run", lambda *arguments: joined.append(1) or join(*arguments))
+    outputs = run_legacy(ledger.record(vf.load_environment("arithmetic", cases=",".join(["ok"] * 16))))
+    assert (len(outputs), len(joined)) == (16, 1)

@@ -151,6 +151,27 @@ def test_an_evaluation_stops_when_it_cannot_be_recorded(api, full_disk, monkeypa
     assert cli("verify").status == 0
 
 
+def test_rollouts_run_ahead_of_a_full_disk_by_no_more_than_are_under_way(full_disk, monkeypatch):
+    import verifiers as vf
+
+    from tests.ledger.recording.test_foreign_environments import run_legacy
+
+    monkeypatch.syspath_prepend(FOREIGN)
+    monkeypatch.setenv("LEDGER_RETRY_SECONDS", "2")
+    env, asked = ledger.record(vf.load_environment("arithmetic", cases=",".join(["ok"] * 100))), []
+
+    def script(model, messages):
+        asked.append(messages)
+        full_disk(len(asked) >= 10)
+        return "4"
+
+    with pytest.raises(ledger.LedgerError, match="Gave up"):
+        run_legacy(env, script, max_concurrent=4, on_start=lambda *_: None, on_progress=lambda *_: None)
+    full_disk(False)
+    # Four under way, three ahead, and one more for each slot that the first error frees.
+    assert len(asked) <= 10 + 4 + 3 + 4
+
+
 def test_sqlite_on_a_network_file_system_can_be_read_but_not_written(book, tmp_path, monkeypatch):
     book.run()
     book.ledger.close()

@@ -1,6 +1,5 @@
 import asyncio
 import hashlib
-import json
 import signal
 import sqlite3
 import subprocess
@@ -46,7 +45,7 @@ def assert_chained(store):
         "SELECT position, id, type, version, run_id, rollout_id, lookup, recorded_at, payload, hash FROM events ORDER BY 1",
     )
     for position, (*header, payload, stored) in enumerate(rows, 1):
-        text = json.dumps([previous, *header], separators=(",", ":")) + "\n" + payload
+        text = "\n".join(" " if value is None else str(value) for value in (previous, *header, payload))
         previous = hashlib.sha256(text.encode()).hexdigest()
         assert (header[0], stored) == (position, previous)
     return len(rows)
