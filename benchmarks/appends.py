@@ -9,6 +9,8 @@ from pathlib import Path
 from statistics import median
 
 import workload
+from eventsourcing.application import Application
+from eventsourcing.domain import Aggregate, event
 
 import ledger
 from ledger.store import Store
@@ -55,18 +57,14 @@ def by_sqlite(path, source):
     return seconds
 
 
+class Rollout(Aggregate):
+    @event("Happened")
+    def happen(self, payload: str):
+        pass
+
+
 def by_eventsourcing(path, source):
     """Seconds for one event, with one save for each. It is given the payloads alone, without the texts."""
-    from eventsourcing.application import Application
-    from eventsourcing.domain import Aggregate, event
-
-    global Rollout
-
-    class Rollout(Aggregate):
-        @event("Happened")
-        def happen(self, payload: str):
-            pass
-
     with sqlite3.connect(source) as written:
         payloads = [payload for (payload,) in written.execute("SELECT payload FROM events WHERE position % 9 = 0")]
     application = Application(env={"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": str(path)})
