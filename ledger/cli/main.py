@@ -1,5 +1,7 @@
 """Finds the command, runs it, and turns what goes wrong into one message and an exit status."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -55,6 +57,10 @@ for command in (
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        # Looking for cycles among the modules, as they load and again at exit, is a sixth of a short command's time.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     log, handler = logging.getLogger("ledger"), Warnings()
     log.addHandler(handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,6 +1,8 @@
 -- What does every connection start with? It is sealed, and has the macros that the views share.
 SET enable_external_access = false;
 SET enable_progress_bar = false;
+-- The planner takes every Arrow data set for one row, and so would build each join's hash table on its larger side.
+SET disabled_optimizers = 'build_side_probe_side';
 CREATE SCHEMA facts;
 CREATE SCHEMA base;
 
