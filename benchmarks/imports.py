@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 from statistics import median
 
@@ -66,22 +67,20 @@ def write_step(folder, step):
 
 
 def follow(folder):
-    """Seconds to import, scan and rate each step, as `--follow --detector dataflow@1` does."""
+    """Yields the seconds to import, scan and rate each step, as `--follow --detector dataflow@1` does."""
     store = Store(f"{folder}-followed.db")
     following, watcher = TrainingFolder(Sink(store, folder), following=True), StepWatcher(store, ["dataflow@1"], None)
-    times = {}
-    for step in range(1, STEPS + 5):
-        write_step(folder, step)
-        started = time.perf_counter()
-        # The second poll finds the step's files still, and reports it.
-        (rates,) = [watcher.rates(each) for _ in range(2) for each in following.read()]
-        times[step] = time.perf_counter() - started
-        assert (rates["step"], rates["judged"]) == (step, GROUPS * GROUP)
-        if step in (STEPS // 10, STEPS):
-            shutil.copytree(folder, f"{folder}-{step}", copy_function=os.link)
-    watcher.close()
-    store.close()
-    return times
+    with closing(store), closing(watcher):
+        for step in itertools.count(1):
+            write_step(folder, step)
+            started = time.perf_counter()
+            # The second poll finds the step's files still, and reports it.
+            (rates,) = [watcher.rates(each) for _ in range(2) for each in following.read()]
+            took = time.perf_counter() - started
+            assert (rates["step"], rates["judged"]) == (step, GROUPS * GROUP)
+            if step in (STEPS // 10, STEPS):
+                shutil.copytree(folder, f"{folder}-{step}", copy_function=os.link)
+            yield took
 
 
 def main():
@@ -89,8 +88,13 @@ def main():
         for megabytes in (100, 1000):
             print(f"{megabytes} MB: {imported(results(Path(name, f'{megabytes}.jsonl'), megabytes * 10**6))}.")
     with tempfile.TemporaryDirectory() as name:
-        times = follow(Path(name, "out"))
-        early, late = (median(times[step + n] for n in range(-3, 4)) for step in (5, STEPS))
+        long, short = follow(Path(name, "out")), follow(Path(name, "short"))
+        list(itertools.islice(long, STEPS - 4))
+        next(short)
+        # By turns, steps 2 to 8 of one run and 497 to 503 of the other, so that the machine's drift is in both.
+        early, late = map(median, zip(*itertools.islice(zip(short, long, strict=True), 7), strict=True))
+        long.close()
+        short.close()
         print(f"One more step: {early:.2f} s at step 5 and {late:.2f} s at {STEPS}, so {late / early:.2f}x.")
         for steps in (STEPS // 10, STEPS):
             print(f"{steps} steps: {imported(Path(name, f'out-{steps}'))}.")
