@@ -7,7 +7,7 @@ demo: .venv/ready
 	$(BIN)/ledger demo
 
 test: .venv/ready
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -82,10 +82,13 @@ class LensOptions:
         return [word for name, item in each for word in (f"--{name.replace('_', '-')}", item)]
 
     def views(self, store: "Store", rollouts: Collection[str] | None = None) -> "Analytics":
-        return open_views(
+        views = open_views(
             store, self.detector or None, self.policy, self.measurements, self.as_of, self.base_detector or None,
             self.base_policy, opened.enter_context(progress_bar("Projecting")), self.scorer, self.only_run, rollouts,
         )  # fmt: skip
+        # A query that is left half read, by Ctrl-C or a closed pipe, would go on looking for its next rows.
+        opened.callback(views.db.interrupt)
+        return views
 
 
 def with_lens(command: Callable[..., None]) -> Callable[..., None]:

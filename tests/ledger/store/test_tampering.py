@@ -244,8 +244,9 @@ def test_sql_has_a_memory_limit(book, cli, monkeypatch):
     [
         "SELECT sum(hash(range)) FROM range(100000000000000)",
         "FROM range(100000000000000) WHERE range < 3000000 OR hash(range) = 1",
+        "FROM range(100000000000000) WHERE range < 30000000 OR hash(range) = 1",
     ],
-    ids=["before any row", "between rows"],
+    ids=["before any row", "between rows", "while printing"],
 )
 def test_ctrl_c_stops_a_query(book, query):
     book.run()
