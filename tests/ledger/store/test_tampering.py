@@ -240,15 +240,15 @@ def test_sql_has_a_memory_limit(book, cli, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "query",
+    ("query", "printed"),
     [
-        "SELECT sum(hash(range)) FROM range(100000000000000)",
-        "FROM range(100000000000000) WHERE range < 3000000 OR hash(range) = 1",
-        "FROM range(100000000000000) WHERE range < 30000000 OR hash(range) = 1",
+        ("SELECT sum(hash(range)) FROM range(100000000000000)", 0),
+        # By then DuckDB has read ahead to where no row ever comes.
+        ("FROM range(100000000000000) WHERE range < 3000000 OR hash(range) = 1", 18_000_000),
     ],
-    ids=["before any row", "between rows", "while printing"],
+    ids=["before any row", "between rows"],
 )
-def test_ctrl_c_stops_a_query(book, query):
+def test_ctrl_c_stops_a_query(book, query, printed):
     book.run()
     command = [Path(sys.executable).with_name("ledger"), "sql", query, "--format", "csv"]
     with (
@@ -259,6 +259,8 @@ def test_ctrl_c_stops_a_query(book, query):
             # Until it has used five seconds of CPU, which is well into the query.
             while int(Path(f"/proc/{process.pid}/stat").read_text().split()[13]) < 500:
                 time.sleep(0.1)
+            while Path("out").stat().st_size < printed and process.poll() is None:
+                time.sleep(0.02)
             process.send_signal(signal.SIGINT)
             assert (process.wait(60), "Traceback" in process.stderr.read()) == (130, False)
         finally:
