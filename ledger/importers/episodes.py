@@ -40,7 +40,7 @@ class Episodes:
         self._sink, self._settings, self._run_id = sink, settings, run_id
         self._parts: set[tuple[str, str]] = set()
         self.last_run_id = run_id
-        self.not_finite = 0
+        self.unknown_rewards = 0
 
     def add(
         self,
@@ -108,7 +108,7 @@ class Episodes:
         reader = TraceReader(trace, task, transcript)
         events = [reader.started(part), *reader.turns(last=True), finished := reader.finished(episode)]
         if finished.status == "completed":
-            self.not_finite += finished.reward is None or not math.isfinite(finished.reward)
+            self.unknown_rewards += finished.reward is None or not math.isfinite(finished.reward)
         if not starts_run or (run_id, part) in self._parts:
             return events
         self._parts.add((run_id, part))
@@ -173,8 +173,8 @@ def import_traces(sink: Sink, advance: Callable[[int], None]) -> None:
 
     for batch in episodes.add(path, "traces.jsonl", counted(), grouped):
         sink.rollouts.update(placed.run_id for placed in batch)
-    if episodes.not_finite:
-        log.warning("%s: %d rewards are missing, NaN or infinite, so they are unknown.", path, episodes.not_finite)
+    if episodes.unknown_rewards:
+        log.warning("%s: %d rewards are missing, NaN or infinite, so they are unknown.", path, episodes.unknown_rewards)
     for run_id in () if training else sink.rollouts:
         starts = [s.event for s in sink.store.where("lookup", [run_id]) if isinstance(s.event, ev.RunStarted)]
         if all(run.source == "imported" for run in starts):

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ class Figure:
     left_out: int
     # What the rows have in common is said once, under them.
     shared: dict[str, Any]
+    numeric: set[str]
 
 
 @dataclass(frozen=True)
@@ -170,16 +172,24 @@ _SECTIONS: Sequence[tuple[str, str, str, Sequence[tuple[str, Draw, bool]]]] = (
 )  # fmt: skip
 
 
+def _figure(views: Analytics, query: str, draw: Draw, has_table: bool) -> Figure:
+    sql = sql_of(query)
+    rows = views.rows(sql)
+    drawn = list(draw(rows)) if draw and rows else []
+    if not (rows and has_table):
+        return Figure(sql, drawn, [], 0, {}, set())
+    # A single row keeps the values that it has.
+    most = 1 if len(rows) > 1 else 0
+    context = {name: _values(rows, name) for name in _CONTEXT if name in rows[0]}
+    same = {name: values for name, values in context.items() if len(values) <= most}
+    shown = [{name: value for name, value in row.items() if name not in same} for row in rows[:_TABLE_ROWS]]
+    shared = {name: value for name, values in same.items() for value in values if value}
+    numeric = {name for row in shown for name, value in row.items() if isinstance(value, Number)}
+    return Figure(sql, drawn, shown, len(rows) - len(shown), shared, numeric)
+
+
 def sections_of(views: Analytics) -> Iterator[Section]:
     for name, title, lead, wanted in _SECTIONS:
-        figures = []
-        for query, draw, has_table in wanted:
-            rows = views.rows(sql_of(query))
-            drawn, shown = list(draw(rows)) if draw and rows else [], rows[:_TABLE_ROWS] if has_table else []
-            if drawn or shown:
-                same = {n: v for n in _CONTEXT if n in rows[0] and len(v := _values(rows, n)) <= (len(rows) > 1)}
-                shown = [{name: value for name, value in row.items() if name not in same} for row in shown]
-                shared = {name: value for name, values in same.items() for value in values if value}
-                figures.append(Figure(sql_of(query), drawn, shown, len(rows) - len(shown) if shown else 0, shared))
-        if figures:
+        made = (_figure(views, *each) for each in wanted)
+        if figures := [figure for figure in made if figure.charts or figure.rows]:
             yield Section(name, title, lead, figures)
