@@ -22,7 +22,7 @@ from ledger.watch import StepWatcher
 from tests import prime_rl
 
 STEPS, GROUPS, GROUP = 500, 16, 8
-# A kernel of the real ones' median size.
+# About 4 kB of code.
 BODY = "".join(f"    value_{n} = {n} * {n} + 1\n" for n in range(140))
 
 

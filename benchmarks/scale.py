@@ -119,7 +119,8 @@ def by_duckdb(file, query):
     import duckdb
 
     config = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    return duckdb.connect(config=config).sql(query, params={"file": str(file)}).to_arrow_table()
+    # DuckDB suggests `sql` here, which takes about 1.3 times as long and would flatter us.
+    return duckdb.connect(config=config).execute(query, {"file": str(file)}).to_arrow_table()
 
 
 def by_pandas(file):
