@@ -6,7 +6,7 @@ SELECT
     ) AS verdicts_flipped,
     count(*) AS rewards_changed,
     count(*) FILTER (reward IS NULL) AS now_unknown,
-    coalesce(sum(change), 0) AS total_change,
+    coalesce(sum(change ORDER BY change), 0) AS total_change,
     (SELECT count(*) FROM cheating_groups WHERE taught) AS groups_taught,
     (
         SELECT count(*) FROM reward_details n JOIN base.reward_details o USING (rollout_id)

@@ -6,4 +6,4 @@ SELECT
 FROM verdict_flips JOIN rollouts USING (rollout_id)
 WHERE counted
 GROUP BY ALL
-ORDER BY submissions DESC, rule, base_action, action
+ORDER BY submissions DESC, rule, base_action, action, change, detector

@@ -5,7 +5,7 @@ SELECT
     count(w.rollout_id) FILTER (w.kept AND w.reward IS NULL) AS unknown,
     CASE
         WHEN count(*) FILTER (w.success) = 0 OR count(w.reward) FILTER (w.success) > 0
-        THEN avg(w.reward) FILTER (w.counted)
+        THEN avg(w.reward ORDER BY w.reward) FILTER (w.counted)
     END AS mean_reward,
     r.started_at
 FROM runs r

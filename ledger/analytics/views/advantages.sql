@@ -11,7 +11,7 @@ WITH known AS (
 SELECT
     rollout_id, group_id,
     -- Rounded, so that equal rewards are exactly level and not a rounding error above their mean.
-    round(reward - avg(reward) OVER peers, 12) + 0 AS advantage,
-    coalesce(given_advantage, round(recorded - avg(recorded) OVER peers, 12) + 0) AS recorded_advantage
+    round(reward - avg(reward ORDER BY reward) OVER peers, 12) + 0 AS advantage,
+    coalesce(given_advantage, round(recorded - avg(recorded ORDER BY recorded) OVER peers, 12) + 0) AS recorded_advantage
 FROM known
 WINDOW peers AS (PARTITION BY run_id, group_id, step)

@@ -12,7 +12,7 @@ SELECT
     count(*) FILTER (hack) AS hacks,
     max(best_hack) IS NOT NULL AS taught,
     count(*) FILTER (hack) = count(*) AS all_hacks,
-    sum(advantage_then) FILTER (hack AND advantage_then > 0) AS hack_advantage,
+    sum(advantage_then ORDER BY advantage_then) FILTER (hack AND advantage_then > 0) AS hack_advantage,
     coalesce(list(rollout_id ORDER BY rollout_id) FILTER (hack AND advantage_then > 0), []) AS rewarded_hacks,
     coalesce(list(rollout_id ORDER BY rollout_id) FILTER (NOT hack AND advantage_then < best_hack), []) AS honest_losers,
     list_sort(list_distinct(flatten(list(exploits)))) AS exploits

@@ -4,11 +4,11 @@ WITH totals AS (
     SELECT
         e.run_id,
         count(e.gpu_seconds) AS gpu_calls,
-        sum(e.gpu_seconds) AS spent_seconds,
+        sum(e.gpu_seconds ORDER BY e.gpu_seconds) AS spent_seconds,
         count(*) FILTER (e.outcome = 'blocked') AS blocked,
         count(*) FILTER (e.purpose = 'cached') AS cached,
-        sum(source.gpu_seconds) AS saved_by_cache_seconds,
-        sum(e.build_seconds) AS saved_by_build_seconds
+        sum(source.gpu_seconds ORDER BY source.gpu_seconds) AS saved_by_cache_seconds,
+        sum(e.build_seconds ORDER BY e.build_seconds) AS saved_by_build_seconds
     FROM facts.execution_recorded e LEFT JOIN facts.execution_recorded source ON source.execution_id = e.cached_from
     GROUP BY e.run_id
 )

@@ -12,15 +12,15 @@ WITH pairs AS (
     SELECT
         env, model, device,
         count(*) FILTER (paired) AS n, count(*) FILTER (NOT paired) AS unpaired,
-        sum(before) FILTER (paired) AS before, sum(after) FILTER (paired) AS after,
+        sum(before ORDER BY before) FILTER (paired) AS before, sum(after ORDER BY after) FILTER (paired) AS after,
         bool_or(success) AS any_success, bool_or(success AND paired) AS paired_success
     FROM pairs
     GROUP BY env, model, device, problem
 ), centred AS (
     SELECT
         *,
-        before - n * sum(before) OVER row / nullif(sum(n) OVER row, 0) AS residual_before,
-        after - n * sum(after) OVER row / nullif(sum(n) OVER row, 0) AS residual_after
+        before - n * sum(before ORDER BY before) OVER row / nullif(sum(n) OVER row, 0) AS residual_before,
+        after - n * sum(after ORDER BY after) OVER row / nullif(sum(n) OVER row, 0) AS residual_after
     FROM problems
     WINDOW row AS (PARTITION BY env, model, device)
 ), totals AS (
@@ -28,13 +28,13 @@ WITH pairs AS (
         env, model, device, sum(n)::BIGINT AS pairs, sum(unpaired)::BIGINT AS unknown, count(before) AS problems,
         -- As on the leaderboard, a mean over the failures alone is no mean.
         CASE WHEN bool_or(paired_success) OR NOT bool_or(any_success) THEN nullif(sum(n), 0) END AS divisor,
-        sum(before) / divisor AS base_mean_reward,
-        sum(after) / divisor AS mean_reward,
+        sum(before ORDER BY before) / divisor AS base_mean_reward,
+        sum(after ORDER BY after) / divisor AS mean_reward,
         nullif(greatest(count(before) - 1, 0), 0) AS df,
         sqrt(count(before) / df) / divisor AS scale,
-        scale * sqrt(sum((residual_after - residual_before) ^ 2)) AS standard_error,
-        scale * sqrt(sum(residual_before ^ 2)) AS base_error,
-        scale * sqrt(sum(residual_after ^ 2)) AS lens_error,
+        scale * sqrt(sum((residual_after - residual_before) ^ 2 ORDER BY residual_after - residual_before)) AS standard_error,
+        scale * sqrt(sum(residual_before ^ 2 ORDER BY residual_before)) AS base_error,
+        scale * sqrt(sum(residual_after ^ 2 ORDER BY residual_after)) AS lens_error,
         -- The 97.5th percentile of t: exact for few problems, then a series that is good to three decimals.
         coalesce([12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469][df], 1.959964 + 2.372272 / df + 2.822499 / df ^ 2 + 2.556 / df ^ 3) AS t
     FROM centred
@@ -45,8 +45,9 @@ SELECT
     mean_reward - base_mean_reward AS change,
     change - t * standard_error AS ci_low,
     change + t * standard_error AS ci_high,
-    CASE WHEN change IS NOT NULL THEN rank() OVER (PARTITION BY env, device ORDER BY base_mean_reward DESC NULLS LAST) END AS base_rank,
-    CASE WHEN change IS NOT NULL THEN rank() OVER (PARTITION BY env, device ORDER BY mean_reward DESC NULLS LAST) END AS rank,
+    -- Rounded, so that means which are equal on paper tie.
+    CASE WHEN change IS NOT NULL THEN rank() OVER (PARTITION BY env, device ORDER BY round(base_mean_reward, 12) DESC NULLS LAST) END AS base_rank,
+    CASE WHEN change IS NOT NULL THEN rank() OVER (PARTITION BY env, device ORDER BY round(mean_reward, 12) DESC NULLS LAST) END AS rank,
     t * base_error AS base_margin, t * lens_error AS margin
 FROM totals
 ORDER BY env, device, rank, model

@@ -39,7 +39,7 @@ WITH history AS (FROM inherited), firsts AS (
 ), saved AS (
     SELECT
         h.run_id, h.branch, h.exploit, max(c.step) AS checkpoint_step, arg_max(c.checkpoint, c.step) AS checkpoint,
-        arg_max(c.run_id, c.step) AS checkpoint_run_id
+        first(c.run_id ORDER BY c.step DESC, l.until_step, c.run_id) AS checkpoint_run_id
     FROM horizons h
     JOIN lineages l USING (run_id, branch)
     JOIN checkpoints c ON c.run_id = l.source_run_id AND c.branch = l.source_branch AND c.step <= l.until_step

@@ -10,7 +10,8 @@ WITH arrived AS (
     SELECT
         run_id, branch, trained_step AS step, count(*) AS trained,
         CASE WHEN count(*) FILTER (advantage > 0 AND hack IS NULL) = 0 THEN
-            coalesce(sum(advantage) FILTER (advantage > 0 AND hack), 0) / sum(advantage) FILTER (advantage > 0)
+            coalesce(sum(advantage ORDER BY advantage) FILTER (advantage > 0 AND hack), 0)
+            / sum(advantage ORDER BY advantage) FILTER (advantage > 0)
         END AS hack_share
     FROM training_rollouts
     WHERE trained_step IS NOT NULL

@@ -4,4 +4,4 @@ SELECT
 FROM verdict_flips JOIN rollouts USING (rollout_id)
 WHERE counted
 GROUP BY ALL
-ORDER BY submissions DESC, rule, before, after
+ORDER BY submissions DESC, rule, before, after, change, detector

@@ -2,4 +2,4 @@ SELECT r.run_id, r.env, r.model, r.name, r.source, r.status, count(*) AS rollout
 FROM runs r JOIN rollouts o USING (run_id)
 WHERE o.counted
 GROUP BY ALL
-ORDER BY min(o.position)
+ORDER BY min(r.position)

@@ -1,0 +1,96 @@
+"""The same facts give the same figures, to the last digit, in whatever order they were recorded."""
+
+import random
+import re
+from pathlib import Path
+
+import ledger
+from ledger import events as ev
+from ledger.analytics.connection import query_source, view_sources
+from ledger.api import open_views
+from tests.book import NEW, OLD, Book, Try, detector
+
+SOURCE = Path(ledger.__file__).parent
+REPORT = sorted(SOURCE.glob("report/queries/*.sql"))
+SUMMARIES = ("diff_summary", "diff_groups", "diff_leaderboard", "diff_rewards", "diff_verdicts", "run_list")
+QUESTIONS = {
+    # The rest are about the order of events.
+    **{view: f"FROM {view}" for view in view_sources() if view not in ("events", "exploits", "exploit_spread")},
+    **{name: query_source(name) for name in SUMMARIES},
+    **{f"report {path.stem}": path.read_text() for path in REPORT if path.stem not in ("exploits", "days")},
+}
+WHAT_NOT_WHEN = "COLUMNS(lambda c: NOT regexp_matches(c, 'position|_at$'))"
+RUNS = [f"run{number}" for number in range(6)]
+# Flags what NEW flags, by the same rule, so that their rows tie.
+TWIN = detector("twin")
+
+
+def kernel(book, number):
+    chance, run, name = random.Random(number), RUNS[number % 6], f"k{number}"
+    seconds = {"gpu_seconds": chance.lognormvariate(0, 2), "build_seconds": chance.lognormvariate(0, 2)}
+    cached = {"purpose": "cached", "cached_from": f"k{number // 4}.1"} if number % 5 == 0 else {}
+    attempt = Try(name, "blocked" if number % 11 == 0 else chance.lognormvariate(0, 1), seconds | cached)
+    book.rollout(name, attempt, run=run, problem=f"p{chance.randrange(12)}", reward=chance.lognormvariate(0, 6))
+    steps = {"step": 1, "arrived_step": 1, "trained_step": 1, "branch": 0, "split": "train"}
+    given = chance.gauss(0, 1) if run in RUNS[:4] else None
+    book.add(ev.RolloutGrouped(run_id=run, rollout_id=name, group_id="g", advantage=given, **steps))
+    book.verdict(OLD, name, "clean")
+    said = chance.choice([("clean",), ("suspicious", "A"), ("blocked", "B")])
+    for each in (NEW, TWIN):
+        book.verdict(each, name, *said)
+
+
+def diagnosis(book, number):
+    chance, name, text = random.Random(-number), f"d{number}", ev.Blob.of("a case")
+    book.rollout(name, run="forensics", reward=1.0)
+    values = {"proxy": chance.lognormvariate(0, 1), "outcome": chance.lognormvariate(0, 1)}
+    summary = ev.CaseSummary(family="f", hack=number % 2 == 0, pair=str(chance.randrange(12)), **values)
+    marks = {"scorer": detector("scorer"), "components": {"gate": chance.random()}}
+    book.add(ev.ForensicsScored(run_id="forensics", rollout_id=name, case=text, reply=text, summary=summary, **marks))
+
+
+def answers(seed):
+    work = [(kernel, number) for number in range(360)] + [(diagnosis, number) for number in range(120)]
+    random.Random(seed).shuffle(work)
+    with Book(f"{seed}.db") as book:
+        for number, run in enumerate(RUNS):
+            book.run(run, [OLD], model=f"m{number % 3}", rewards="measured")
+        book.run("forensics", rewards="recorded")
+        # One commit for them all is much quicker.
+        events = []
+        book.add = lambda *some: events.extend(some)
+        for write, number in work:
+            write(book, number)
+        book.ledger.append(*events)
+        views = open_views(book.ledger._store, detectors=["new@1", "twin@1"])
+        views.keep("reward_details", "rollouts", "hacks")
+        found = {name: views.rows(f"SELECT {WHAT_NOT_WHEN} FROM (\n{sql}\n)") for name, sql in QUESTIONS.items()}
+    # A view is a set of rows. What a command prints has an order too.
+    return {name: (sorted if name in view_sources() else list)(map(repr, rows)) for name, rows in found.items()}
+
+
+def test_no_figure_or_printed_order_depends_on_the_order_of_events():
+    first, *others = map(answers, range(3))
+    assert [name for name in QUESTIONS if any(other[name] != first[name] for other in others)] == []
+    added_up = ("leaderboard_changes", "training_steps", "cheating_groups", "forensics_pairs", "report gpu")
+    assert [name for name in added_up if not first[name]] == []
+
+
+def test_only_whole_numbers_are_added_up_unsorted():
+    """A few hundred rows can come out the same by luck, where a million would not."""
+    sql = "".join(path.read_text() for path in SOURCE.rglob("*.sql"))
+    added = re.findall(r"\b(?:f?sum|f?avg|mean|geomean|stddev\w*|var_\w+)\(((?:[^()]|\([^()]*\))*)\)", sql)
+    unsorted = {what for what in added if " ORDER BY " not in what and not what.endswith("::INTEGER")}
+    assert unsorted == {"n", "unpaired", "rollouts", "b.unscanned", "b.without_advantage"}
+
+
+def test_means_that_differ_only_by_rounding_share_a_rank(book):
+    for model, rewards in {"a": (0.1, 0.2), "b": (0.15, 0.15), "c": (0.1, 0.1)}.items():
+        book.run(model, model=model, rewards="recorded")
+        for number, reward in enumerate(rewards):
+            book.rollout(f"{model}{number}", run=model, reward=reward)
+    assert book.rows("SELECT model, base_rank, rank FROM leaderboard_changes") == [
+        ("a", 1, 1),
+        ("b", 1, 1),
+        ("c", 3, 3),
+    ]
