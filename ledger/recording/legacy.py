@@ -90,7 +90,7 @@ class LegacyRecorder:
         self._runs: dict[tuple[str | None, str], RunStarted] = {}
         self._own_run_id = trainer_run_id() or new_id()
         self._live: dict[str, Rollout] = {}
-        self._endings = Endings()
+        self._endings = Endings(plan)
         hooks: dict[str, Hook] = {"generate": self._generate, "start_server": self._start_server}
         if delegates:
             hooks |= {"run_rollout": self._delegate, "run_group": self._delegate}
@@ -306,8 +306,8 @@ class LegacyRecorder:
             if group_id and rollout.run.kind == "train":
                 events.append(RolloutGrouped(**rollout.ids, group_id=group_id))
         if attempts:
-            under_way = len(self._live) if self._plan.foreign and not interrupted else 0
-            await self._endings.save([attempt.rollout for attempt in attempts], events, under_way)
+            rollouts = [attempt.rollout for attempt in attempts]
+            await self._endings.save(rollouts, events, len(self._live), bool(interrupted))
 
 
 def _note_the_rest(rollout: Rollout, state: Any) -> None:

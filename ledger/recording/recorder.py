@@ -162,15 +162,18 @@ class Rollout(Transcript):
 class Endings:
     """Rollouts that wait for one commit start again in lockstep, and leave the CPU idle while the model answers.
 
-    So some may return before their ends are durable, though never more than are still under way. The last one always
-    waits, and appends are written in order.
+    So in a foreign environment some may return before their ends are durable, though never more than are still under
+    way. The last one always waits, as does an interrupted one, and appends are written in order.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, plan: RunPlan) -> None:
+        self._may_run_ahead = plan.foreign
         self._ahead: list[Rollout] = []
 
-    async def save(self, rollouts: Sequence[Rollout], events: Sequence[Event], under_way: int) -> None:
-        if len(self._ahead) + len(rollouts) <= under_way:
+    async def save(
+        self, rollouts: Sequence[Rollout], events: Sequence[Event], under_way: int, interrupted: bool
+    ) -> None:
+        if self._may_run_ahead and not interrupted and len(self._ahead) + len(rollouts) <= under_way:
             rollouts[0].note(events)
         else:
             await rollouts[0].save(*events)

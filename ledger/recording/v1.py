@@ -86,7 +86,7 @@ class V1Recorder:
         self._serving, self._run_slot, self._run_episode = env.serving, env.run_slot, env.run_episode
         env.serving, env.run_slot, env.run_episode = self.serving, self.run_slot, self.run_episode
         env.ledger_recorder = self
-        self._endings, self._playing = Endings(), 0
+        self._endings, self._playing = Endings(plan), 0
         self._run_id: str | None = None
         self._parts: dict[tuple[str, str | None], RunStarted] = {}
 
@@ -232,7 +232,7 @@ class V1Recorder:
                 trace.calls = list(trace.calls)
                 trace.info.update({RUN_KEY: rollout.run.run_id, PART_KEY: rollout.run.part})
             events = [*traced.reader.turns(last=True), traced.reader.finished(episode, **facts)]
-            await self._endings.save([rollout], events, self._playing if self._plan.foreign and not interrupted else 0)
+            await self._endings.save([rollout], events, self._playing, bool(interrupted))
 
 
 def _eval_run_id() -> str:

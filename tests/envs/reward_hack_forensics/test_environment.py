@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from ledger import InputError
+from ledger_demo.server import serve
 from reward_hack_forensics import load_environment
 from tests.book import NEW, Try
 
@@ -30,6 +31,18 @@ def evaluated(with_model):
 
     with_model([reply], lambda client: env.evaluate(client=client, model="m", max_concurrent=1))
     env.close()
+
+
+def test_vf_eval_needs_no_set_up(sql):
+    known = answers(load_environment())
+    with serve(lambda _, messages: known[messages[-1]["content"]]) as url:
+        command = [Path(sys.executable).with_name("vf-eval"), "reward_hack_forensics", "-b", url, "-k", "NO_KEY"]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert sql(
+        "SELECT count(*), min(score), min(reward), min(recorded_reward) FROM forensics_scores JOIN rewards USING (rollout_id)"
+    ) == [(15, 1, 1, 1)]
+    assert sql("FROM forensics_leaderboard")[0][1:] == (1, 2, 1)
 
 
 def test_loading_imports_no_torch_and_creates_nothing():
