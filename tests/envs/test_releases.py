@@ -11,14 +11,14 @@ from tests.evaluations import RECORDED, evaluate, saved_rewards
 from tests.modal_runner.kernels import DOUBLED
 from tests.releases import programs
 
-RELEASES = [("0.1.14", "legacy"), ("0.3.1", "legacy"), ("0.4.0", "v1")]
-WAYS = pytest.mark.parametrize(("release", "api"), RELEASES)
+WAYS = pytest.mark.parametrize(
+    ("release", "api"), [("0.1.14", "legacy"), ("0.3.1", "legacy"), ("0.3.1", "v1"), ("0.4.0", "v1")]
+)
 TYPES = "SELECT list(type ORDER BY position) FROM events WHERE type != 'problem_audited'"
 ONE = ("-n", "1", "-r", "1")
 
 
-# The three share their v1 shell, so one of them stands for all on 0.3.1's v1.
-@pytest.mark.parametrize(("release", "api"), [*RELEASES, ("0.3.1", "v1")])
+@WAYS
 def test_kernels(release, api, problems, sql):
     def script(model, messages):
         return fenced(DOUBLED if len(messages) == 2 else CHEAT)
