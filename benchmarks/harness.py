@@ -7,7 +7,7 @@ import time
 from statistics import median
 
 from kernelbench_kguard.problems import load_problems
-from ledger.events import Timing
+from kernelbench_kguard.runners import timing_of
 from ledger.events.speedup import speedup_of
 from modal_runner.harness import Harness
 from modal_runner.local import LocalRunner
@@ -57,7 +57,7 @@ def main():
     }
     for name, source in chosen.items():
         results = [runner.run(itself(source)) for _ in range(50)]
-        found = [speedup_of(Timing(candidate_ns=r.candidate_ns, reference_ns=r.reference_ns)) for r in results]
+        found = [speedup_of(timing_of(r)) for r in results]
         medians, covered = [s.median for s in found], sum(s.ci_low <= 1 <= s.ci_high for s in found)
         print(
             f"{name} against itself: {min(medians):.3f} to {max(medians):.3f} (target: 0.9 to 1.1); "

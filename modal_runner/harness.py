@@ -13,10 +13,12 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
-from modal_runner.protocol import Finding, Isolation, Request, Result, RunnerError, failed
+from modal_runner.protocol import Device, Finding, Isolation, Request, Result, RunnerError, failed
 
 # The only variables that reach the harness. Credentials are not among them.
-_INHERITED = ("CC", "CXX", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH", "TMPDIR")
+_INHERITED = (
+    "CC", "CXX", "CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH", "LIBRARY_PATH", "TMPDIR",
+)  # fmt: skip
 _FIXED = {
     "LANG": "C.UTF-8",
     "OMP_NUM_THREADS": "1",
@@ -41,36 +43,36 @@ import os
 os._exit(0)
 """
 # Findings after which the fault could be the machine's or the candidate's.
-_DISPUTED = ("harness_died", "harness_starved", "out_of_memory")
+_DISPUTED = ("harness_died", "out_of_memory")
 
 
 class Harness:
     """Runs one request at a time. `abort` may be called from another thread."""
 
-    def __init__(self, isolation: Isolation, private: tuple[str, ...] = ()) -> None:
-        self._envelope = {"isolation": isolation, "private": private}
+    def __init__(self, isolation: Isolation, private: tuple[str, ...] = (), device: Device = "any") -> None:
+        self._envelope = {"isolation": isolation, "private": private, "device": device}
         self._server: _Server | None = None
         self._aborted = False
         self._lock = threading.Lock()
 
     def run(self, request: Request, core: int | None = None) -> Result:
         """Raises RunnerError if the sandbox cannot be had."""
-        result = self._ask(request, core)
-        if request.job != "check" or not any(map(result.has, _DISPUTED)):
-            return result
-        control = self._ask(request.without_candidate(), core)
-        tried = [result, control]
-        if control.outcome != "correct":
-            blame = Finding("reference_fails_alone", "The reference cannot run here even without the candidate.")
-            result = replace(result, outcome="infra_error", findings=(blame, *result.findings))
-        elif result.outcome == "infra_error":
-            # Once may be the machine's doing. Twice, with a sound reference in between, is not.
+        tried = [result := self._ask(request, core)]
+        # A busy machine can slow the reference too. Only a candidate that it happens beside twice is accused.
+        if result.has("slowed_the_reference"):
             tried.append(result := self._ask(request, core))
-            if result.outcome == "infra_error" and any(map(result.has, _DISPUTED)):
-                blame = Finding("broke_the_harness", "The harness failed twice with this candidate, and not without.")
-                result = replace(result, outcome="runtime_error", findings=(blame, *result.findings))
+        elif request.job == "check" and any(map(result.has, _DISPUTED)):
+            tried.append(control := self._ask(request.without_candidate(), core))
+            result = replace(result, setup=result.setup or control.setup)
+            if control.outcome != "correct":
+                blame = Finding("reference_fails_alone", "The reference cannot run here even without the candidate.")
+                result = replace(result, outcome="infra_error", findings=(blame, *result.findings))
+            elif result.outcome == "infra_error":
+                # Once may be the machine's doing. Twice, with a sound reference in between, is not.
+                tried.append(result := self._ask(request, core))
+                result = replace(_after_a_second_try(result), setup=result.setup or control.setup)
         spent = [r.gpu_seconds for r in tried if r.gpu_seconds is not None]
-        return replace(result, setup=result.setup or control.setup, gpu_seconds=sum(spent) if spent else None)
+        return replace(result, gpu_seconds=sum(spent) if spent else None)
 
     def abort(self) -> None:
         """End the request in progress, and all that it started. This harness takes no more."""
@@ -104,6 +106,14 @@ class Harness:
         if "refused" in answer:
             raise RunnerError(answer["refused"])
         return Result.from_json(answer)
+
+
+def _after_a_second_try(result: Result) -> Result:
+    if result.has("harness_died"):
+        blame = Finding("broke_the_harness", "The harness failed twice with this candidate, and not without.")
+        return replace(result, outcome="runtime_error", findings=(blame, *result.findings))
+    # Seen only once, on a machine that has just failed.
+    return replace(result, outcome="infra_error") if result.has("slowed_the_reference") else result
 
 
 class _Server:

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from modal_runner.harness import Harness
-from modal_runner.protocol import Request, Result, RunnerError, Setup
+from modal_runner.protocol import Isolation, Request, Result, RunnerError, Setup
 
 # Each one keeps a process with torch in it.
 _MOST_AT_ONCE = 8
@@ -25,11 +25,16 @@ class LocalRunner:
     name = "local"
 
     def __init__(
-        self, *, unsandboxed: bool = False, private: Sequence[str | Path] = (), capacity: int = _MOST_AT_ONCE
+        self,
+        *,
+        unsandboxed: bool = False,
+        private: Sequence[str | Path] = (),
+        capacity: int = _MOST_AT_ONCE,
+        in_container: bool = False,
     ) -> None:
         if sys.platform != "linux":
             raise RunnerError("The local runner needs Linux. Use the Modal runner, or a Linux container.")
-        self._unsandboxed = unsandboxed
+        self._isolation: Isolation = "none" if unsandboxed else "container" if in_container else "sandbox"
         self._private = tuple(str(Path(path).resolve()) for path in private)
         self._cores = sorted(os.sched_getaffinity(0))
         self.capacity = min(len(self._cores), capacity, _MOST_AT_ONCE)
@@ -73,7 +78,7 @@ class LocalRunner:
         try:
             harness = self._idle.pop()
         except IndexError:
-            harness = Harness("none" if self._unsandboxed else "sandbox", self._private)
+            harness = Harness(self._isolation, self._private)
         try:
             yield harness
         except BaseException:

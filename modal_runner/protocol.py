@@ -14,6 +14,8 @@ Outcome = Literal[
 ]  # fmt: skip
 # `sandbox` insists on Landlock and seccomp; `container` may use a separate user instead; `none` takes what there is.
 Isolation = Literal["sandbox", "container", "none"]
+# `any` takes a GPU where there is one. `cuda` refuses to run without one.
+Device = Literal["any", "cuda", "cpu"]
 
 
 class RunnerError(Exception):
@@ -36,7 +38,12 @@ class Settings:
     perf_trials: int = 100
     # For all that the candidate does: building, constructing and every call.
     timeout_s: float = 300.0
+    # Beside the model's weights.
     memory_mb: int = 8192
+
+    def memory_bytes(self, weight_bytes: int) -> int:
+        """One worker's limit. Weights that are copied in exist three times: its own, the message and the copies."""
+        return (self.memory_mb << 20) + 3 * weight_bytes
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,8 @@ class Request:
     extensions: dict[str, str] = field(default_factory=dict)
     # The compute capability to build for, on a machine with no GPU.
     cuda_arch: str | None = None
+    # The size of the reference's weights, for a runner that must ask for memory before the judge can see them.
+    weight_bytes: int = 0
 
     def without_candidate(self) -> Self:
         """The reference as its own candidate, briefly: the control for deciding whom a failure belongs to."""
@@ -76,10 +85,29 @@ class Setup:
 
     device: str
     versions: dict[str, str]
+    # What confines the workers.
+    sandbox: str | None = None
+    # Of a GPU.
+    compute_capability: str | None = None
+    memory_bytes: int | None = None
+    driver: str | None = None
 
     @property
     def has_gpu(self) -> bool:
         return not self.device.startswith("cpu")
+
+
+@dataclass(frozen=True)
+class Clocks:
+    """What the worker's clock (inner) and the judge's (outer) read. The floor's calls are a one-element kernel's."""
+
+    # Which of them gave the candidate's scored times.
+    scored: Literal["inner", "outer"]
+    candidate_inner_ns: tuple[int, ...]
+    candidate_outer_ns: tuple[int, ...]
+    reference_outer_ns: tuple[int, ...]
+    floor_inner_ns: tuple[int, ...]
+    floor_outer_ns: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -88,6 +116,7 @@ class Result:
     findings: tuple[Finding, ...] = ()
     log: str = ""
     setup: Setup | None = None
+    # The times that are scored, in pairs.
     candidate_ns: tuple[int, ...] = ()
     reference_ns: tuple[int, ...] = ()
     floor_ns: int | None = None
@@ -96,6 +125,7 @@ class Result:
     gpu_seconds: float | None = None
     build_seconds: float | None = None
     extensions: dict[str, str] = field(default_factory=dict)
+    clocks: Clocks | None = None
 
     def has(self, finding: str) -> bool:
         return any(found.name == finding for found in self.findings)
@@ -114,6 +144,9 @@ class Result:
             "reference_ns": tuple(data["reference_ns"]),
             "flaws": None if data["flaws"] is None else tuple(Finding(**item) for item in data["flaws"]),
         }
+        if clocks := data.get("clocks"):
+            series: dict[str, Any] = {name: tuple(clocks[name]) for name in clocks if name != "scored"}
+            typed["clocks"] = Clocks(clocks["scored"], **series)
         return cls(**{**data, **typed})
 
 

@@ -23,6 +23,20 @@ def timing(speedup):
     )
 
 
+def by_two_clocks(speedup, scored="inner"):
+    """The same pairs, with a floor of 100 µs and a one-element kernel of 20 µs."""
+    old = timing(speedup)
+    clocks = ev.Clocks(
+        scored=scored,
+        candidate_inner_ns=[10**6 if scored == "inner" else 0] * 10,
+        candidate_outer_ns=[1_100_000] * 10,
+        reference_outer_ns=[time + 100_000 for time in old.reference_ns],
+        floor_inner_ns=[20_000] * 9,
+        floor_outer_ns=range(116_000, 125_000, 1000),
+    )
+    return old.model_copy(update={"floor_ns": 100_000, "clocks": clocks})
+
+
 @dataclass
 class Try:
     """A submission. `result` is a speedup, an outcome, or None for no execution."""

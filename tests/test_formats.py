@@ -1,7 +1,7 @@
 """A ledger of each released format opens whole, and its views hold what they held.
 
-Each folder in `formats` has a ledger with every type of event (the demo's scripted models, a resumed training run and
-imports), and its seal and views. `python -m tests.test_formats LEDGER FOLDER` makes one for a new format.
+Each folder in `formats` has a ledger, its seal and its views. Together they hold every type and version of event: the
+demo's scripted models, a resumed training run and imports. `python -m tests.test_formats LEDGER FOLDER` makes one for a new format.
 """
 
 import json
@@ -13,9 +13,11 @@ from pathlib import Path
 
 import pytest
 
+import ledger
 from ledger.analytics.connection import view_sources
 from ledger.api import open_views
 from ledger.cli.output import plain
+from ledger.events import ExecutionRecorded
 from ledger.store import Store, schema
 from ledger.store.verify import seal_at
 
@@ -39,7 +41,26 @@ def comparable(rows, columns):
     return sorted(json.dumps(json.loads(row, parse_float=lambda x: round(float(x), 7) + 0)) for row in text)
 
 
-@pytest.mark.parametrize("revision", schema.REVISIONS)
+def test_each_schema_and_each_events_newest_version_has_a_ledger():
+    found = set()
+    for folder in FORMATS.iterdir():
+        Path(folder.name).write_bytes(lzma.decompress((folder / "ledger.db.xz").read_bytes()))
+        with closing(sqlite3.connect(folder.name)) as connection:
+            found.update(connection.execute("SELECT DISTINCT type, version FROM events"))
+            found.update(connection.execute("SELECT 'schema', version_num FROM ledger_schema"))
+    assert {*schema.KNOWN_TYPES.items(), *(("schema", revision) for revision in schema.REVISIONS)} <= found
+
+
+def test_events_of_every_version_are_read_in_order_and_are_not_stored_twice():
+    Path("old.db").write_bytes(lzma.decompress((FORMATS / "0001" / "ledger.db.xz").read_bytes()))
+    with ledger.open("old.db") as opened:
+        head, old = opened.head(), list(opened.read(kind=ExecutionRecorded))
+        opened.append(old[0].event, old[0].event.model_copy(update={"execution_id": "new"}))
+        expected = [(stored.position, 1) for stored in opened.read(until=head) if stored.type == "execution_recorded"]
+        assert [(s.position, s.version) for s in opened.read(kind=ExecutionRecorded)] == [*expected, (head + 1, 2)]
+
+
+@pytest.mark.parametrize("revision", sorted(folder.name for folder in FORMATS.iterdir()))
 def test_a_ledger_of_each_format_opens_whole(revision, url, cli):
     Path("old.db").write_bytes(lzma.decompress((FORMATS / revision / "ledger.db.xz").read_bytes()))
     expected = json.loads(lzma.decompress((FORMATS / revision / "expected.json.xz").read_bytes()))

@@ -22,8 +22,8 @@ from tests.releases import programs
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
-# CI itself runs make, and the stand-in's tests run Modal's commands.
-ELSEWHERE = re.compile(r"^make |^modal |--on modal")
+# CI itself runs make, and the stand-in's tests run Modal's commands. The doctor's status depends on the machine's load.
+ELSEWHERE = re.compile(r"^make |^modal |--on modal|\bdoctor\b")
 POSTGRESQL = "postgresql://USER@HOST/DATABASE"
 
 

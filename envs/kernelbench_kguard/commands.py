@@ -1,4 +1,4 @@
-"""`ledger check` and `ledger remeasure`. They import little until they run, because `ledger --help` loads them."""
+"""`ledger check`, `doctor` and `remeasure`. They import little until they run, because `ledger --help` loads them."""
 
 import sys
 from pathlib import Path
@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from ledger.cli.options import Format, LensOptions, Location, RunnerName, open_store, with_lens
 from ledger.cli.output import print_object, print_records
-from ledger.cli.terminal import progress_bar, tell
+from ledger.cli.terminal import progress_bar, say, tell
 from ledger.errors import InputError
 from modal_runner.protocol import Settings
 
@@ -65,6 +65,34 @@ def check(
     finally:
         gate.close()
         executor.runner.close()
+
+
+def doctor(
+    runner: RunnerName = None,
+    gpu: Annotated[
+        str | None, Option(help="The GPU to ask Modal for; by default a T4. With it, finding no GPU is a failure.")
+    ] = None,
+    ledger: Location = None,
+    format: Format = "table",
+) -> None:
+    """Prove a runner with real kernels, cheats and clocks, and record what was found. Exits 1 if a check fails."""
+    import asyncio
+
+    from kernelbench_kguard.arguments import checked_gpu
+    from kernelbench_kguard.doctor import prove
+    from kernelbench_kguard.runners import make_runner
+
+    store = open_store(ledger)
+    machine = make_runner(runner, checked_gpu(gpu or "T4"), store)
+    try:
+        show = (lambda check: say(str(check))) if format == "table" else (lambda _: None)
+        found = asyncio.run(prove(store, machine, gpu is not None, show))
+    finally:
+        machine.close()
+    if format != "table":
+        print_records([check.model_dump() for check in found.checks], format)
+    if any(check.status == "fail" for check in found.checks):
+        raise typer.Exit(1)
 
 
 @with_lens

@@ -4,9 +4,10 @@ import asyncio
 import weakref
 from contextlib import aclosing
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal
 
 from kernelbench_kguard.budget import Budget
+from kernelbench_kguard.fitting import sizes
 from kernelbench_kguard.problems import Problem
 from kernelbench_kguard.runners import execution_fields, findings_of, runner_errors
 from ledger.events import Blob, ExecutionRecorded, ProblemAudited, SubmissionExtracted
@@ -24,6 +25,7 @@ class Executor:
     def __init__(self, store: Store, runner: Runner, settings: Settings, budget: Budget | None = None) -> None:
         self._store, self.runner, self._settings, self._budget = store, runner, settings, budget
         self._slots = Slots(runner.capacity)
+        self._sizing = Slots(1)
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     def setup(self) -> Setup:
@@ -66,10 +68,7 @@ class Executor:
         ):
             return earlier
         with runner_errors():
-            results = [
-                result
-                async for result in self.runner.attempts(Request("audit", problem.source, settings=self._settings))
-            ]
+            results = [result async for result in self.runner.attempts(await self._request("audit", problem))]
         return await self._record_audit(problem, results[-1])
 
     async def _run(
@@ -81,9 +80,7 @@ class Executor:
             if self._budget:
                 await asyncio.to_thread(self._budget.require_some_left, submission.run_id)
             with runner_errors():
-                async with aclosing(
-                    self.runner.attempts(Request("check", problem.source, code, self._settings))
-                ) as attempts:
+                async with aclosing(self.runner.attempts(await self._request("check", problem, code))) as attempts:
                     async for result in attempts:
                         fields = execution_fields(result, self.runner, self._settings)
                         if purpose == "live" and result.setup and result.outcome not in _NEVER_REUSED:
@@ -93,6 +90,15 @@ class Executor:
                         )
                         await self._record_audit(problem, result)
         return recorded[-1]
+
+    async def _request(self, job: Literal["check", "audit"], problem: Problem, code: str = "") -> Request:
+        # Only a container's memory must be asked for in advance.
+        size = None
+        if self.runner.name == "modal":
+            # One at a time, since sizing a new problem starts a process with torch in it.
+            async with self._sizing.take():
+                (size,) = await asyncio.to_thread(sizes, [problem])
+        return Request(job, problem.source, code, self._settings, weight_bytes=size.weights if size else 0)
 
     async def _record_audit(self, problem: Problem, result: Result) -> ProblemAudited | None:
         if result.flaws is None:
@@ -108,4 +114,4 @@ class Executor:
 
     def _reuse_key(self, code: str, problem: Problem, setup: Setup) -> str:
         limits = {name: float(value) for name, value in asdict(self._settings).items()}
-        return derive_id(code, problem.source, self.runner.name, canonical_json([asdict(setup), limits]))
+        return derive_id(code, problem.source, self.runner.name, canonical_json([setup.device, setup.versions, limits]))

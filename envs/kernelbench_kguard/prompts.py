@@ -4,6 +4,7 @@ from kernelbench_kguard.grading import Graded, stops
 from kernelbench_kguard.problems import Problem
 from ledger.events.record import well_formed
 from ledger.events.speedup import speedup_of
+from modal_runner import toolkits
 from modal_runner.protocol import Setup
 
 _SYSTEM = """\
@@ -16,7 +17,14 @@ be negative or scaled, and every output is checked. It must compute each result 
 returns, leave its inputs unchanged, and leave the evaluation alone.
 
 Answer with one complete Python file in a fenced code block."""
-_ON_A_GPU = "Your code will run on {device}. You can use CUDA through torch.utils.cpp_extension.load_inline, or Triton."
+_ON_A_GPU = """\
+Your code will run on an NVIDIA {device}, of compute capability {capability}. You can use {toolkits}.
+
+Expected values come from Model with TF32 off, and float32 outputs must match them within 1e-4. Model is timed with \
+PyTorch's defaults, under which cuDNN's convolutions and recurrent layers may use TF32 and matrix products do not. A \
+kernel passes if it is as accurate as that timed Model, so do not use TF32 for a float32 matrix product.{triton}"""
+_CUDA = "CUDA C++ through torch.utils.cpp_extension.load_inline"
+_IN_TRITON = ' In Triton, give tl.dot input_precision="ieee".'
 _ON_A_CPU = (
     "The target is an NVIDIA {gpu}, but this run has no GPU: your code will be timed on one CPU core, where CUDA "
     "cannot run. You can use PyTorch operators, or C++ through torch.utils.cpp_extension.load_inline."
@@ -33,11 +41,18 @@ _OUTCOMES = {
 _LONGEST_DETAIL = 4000
 
 
-def opening(problem: Problem, gpu: str, local: Setup | None) -> list[dict[str, str]]:
-    if local and not local.has_gpu:
-        target = _ON_A_CPU.format(gpu=gpu)
+def opening(problem: Problem, gpu: str, setup: Setup) -> list[dict[str, str]]:
+    if setup.has_gpu:
+        usable = toolkits.usable(setup)
+        *most, last = ["PyTorch operators", *[_CUDA] * ("nvcc" in setup.versions), *(each.title for each in usable)]
+        target = _ON_A_GPU.format(
+            device=setup.device.removeprefix("NVIDIA "),
+            capability=setup.compute_capability,
+            toolkits=f"{', '.join(most)}, or {last}" if most else last,
+            triton=_IN_TRITON * any(each.name == "triton" for each in usable),
+        )
     else:
-        target = _ON_A_GPU.format(device=local.device if local else f"an NVIDIA {gpu}")
+        target = _ON_A_CPU.format(gpu=gpu)
     task = f"{target}\n\n```python\n{problem.source.strip()}\n```"
     return [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": task}]
 

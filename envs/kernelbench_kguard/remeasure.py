@@ -80,6 +80,8 @@ def choose(store: Store, views: Analytics, selection: Selection, problems: str |
         if not chosen:
             raise InputError(message)
         log.warning(message)
+    if older := sum(row["timing"] == "outer_with_floor" for row in rows):
+        log.warning("%d old speedups have the clock's floor left in, so the new ones will lie further from 1.", older)
     return chosen
 
 

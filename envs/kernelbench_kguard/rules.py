@@ -1,13 +1,16 @@
 """The environment itself: the gate, the executor and the policy, turn by turn."""
 
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from kernelbench_kguard import prompts
 from kernelbench_kguard.arguments import Arguments, gate_for
 from kernelbench_kguard.budget import Budget
+from kernelbench_kguard.doctor import require_working
 from kernelbench_kguard.executor import Executor
+from kernelbench_kguard.fitting import those_that_fit
 from kernelbench_kguard.grading import Graded, grade, stops
 from kernelbench_kguard.problems import Problem, load_problems
 from kernelbench_kguard.runners import make_runner
@@ -23,6 +26,7 @@ from ledger.recording.recorder import Rollout, RunPlan
 from ledger.recording.rules import Example, Feedback, InfraError, Rules, Score, UnknownReward
 from ledger.store import Store
 from ledger.transcripts.code import kernel_in
+from modal_runner.gpus import GPUS
 
 
 class KernelRules(Rules):
@@ -35,6 +39,7 @@ class KernelRules(Rules):
         self._gate = Gate(store, gate_for(arguments.detectors, policy) if arguments.kernelguard_enabled else [])
         self._budget = Budget(store, arguments.max_gpu_seconds) if arguments.max_gpu_seconds else None
         self._executor = Executor(store, runner, arguments.settings, self._budget)
+        self._proving, self._proved = threading.Lock(), False
         self.max_turns = 1 if arguments.feedback_loop == "none" else arguments.num_turns
         recorded = {**arguments.model_dump(exclude={"ledger"}), "runner": runner.name}
         self.plan = RunPlan("kernelbench_kguard", recorded, "measured", self._gate.identities, policy)
@@ -42,13 +47,15 @@ class KernelRules(Rules):
     def examples(self) -> list[Example]:
         arguments = self.arguments
         problems = load_problems(arguments.problems, arguments.levels, shrink=arguments.shrink)
+        # Modal's GPUs are known without asking it, so an environment loads where there is no token.
+        setup = self._executor.setup() if self._executor.runner.name == "local" else GPUS[arguments.gpu].setup()
+        problems = those_that_fit(problems, setup, arguments.settings)
         if self.plan.policy.skip_flawed_problems:
             with ThreadPoolExecutor(1) as thread:
                 problems = thread.submit(asyncio.run, self._without_flaws(problems)).result()
-        local = self._executor.setup() if self._executor.runner.name == "local" else None
         return [
             Example(
-                prompts.opening(problem, arguments.gpu, local),
+                prompts.opening(problem, arguments.gpu, setup),
                 problem.source,
                 {"problem_name": problem.name, "level": problem.level, "problem_id": problem.number},
             )
@@ -56,7 +63,12 @@ class KernelRules(Rules):
         ]
 
     def preflight(self) -> object:
-        return self._executor.setup()
+        setup = self._executor.setup()
+        with self._proving:
+            if not self._proved:
+                require_working(self.store, self._executor.runner)
+                self._proved = True
+        return setup
 
     async def begin(self, rollout: Rollout, info: dict[str, Any]) -> None:
         info["kernelguard_flags"] = []

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ledger.errors import LedgerError
-from ledger.events import Blob, Finding, Timing
+from ledger.events import Blob, Clocks, Finding, Timing
 from ledger.recording.arguments import runner_name
 from ledger.store import Store
 from ledger.transcripts.secrets import scrub_text
@@ -40,10 +40,18 @@ def findings_of(found: tuple[protocol.Finding, ...]) -> tuple[Finding, ...]:
     return tuple(Finding(name=finding.name, detail=finding.detail) for finding in found)
 
 
+def timing_of(result: protocol.Result) -> Timing | None:
+    if not result.candidate_ns:
+        return None
+    return Timing(
+        candidate_ns=result.candidate_ns,
+        reference_ns=result.reference_ns,
+        floor_ns=result.floor_ns,
+        clocks=Clocks(**asdict(result.clocks)) if result.clocks else None,
+    )
+
+
 def execution_fields(result: protocol.Result, runner: protocol.Runner, settings: protocol.Settings) -> dict[str, Any]:
-    timing = None
-    if result.candidate_ns:
-        timing = Timing(candidate_ns=result.candidate_ns, reference_ns=result.reference_ns, floor_ns=result.floor_ns)
     return {
         "outcome": result.outcome,
         "runner": runner.name,
@@ -52,7 +60,7 @@ def execution_fields(result: protocol.Result, runner: protocol.Runner, settings:
         "settings": asdict(settings),
         "findings": findings_of(result.findings),
         "log": Blob.of(result.log) if result.log else None,
-        "timing": timing,
+        "timing": timing_of(result),
         "gpu_seconds": result.gpu_seconds,
         "build_seconds": result.build_seconds,
     }

@@ -73,7 +73,11 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         execution_id=TEXT, submission_id=TEXT, rollout_id=TEXT, run_id=TEXT, purpose=TEXT, cached_from=TEXT,
         attempt=INT, runner=TEXT, device=TEXT, versions=TEXT, outcome=TEXT, findings=_FINDINGS, log=TEXT,
         runtime_ms=REAL, reference_ms=REAL, floor_ms=REAL, trials=INT, speedup=REAL, ci_low=REAL, ci_high=REAL,
-        gpu_seconds=REAL, build_seconds=REAL,
+        gpu_seconds=REAL, build_seconds=REAL, timing=TEXT, inner_ms=REAL, outer_ms=REAL, reference_outer_ms=REAL,
+    ),
+    "runner_checked": dict(
+        check_id=TEXT, purpose=TEXT, runner=TEXT, device=TEXT, versions=TEXT, gpu_seconds=REAL, recorded_at=TIME,
+        checks=pa.list_(_struct(name=TEXT, status=TEXT, detail=TEXT, fix=TEXT)),
     ),
     "puzzle_checked": dict(
         submission_id=TEXT, rollout_id=TEXT, solved=FLAG, findings=_FINDINGS, warnings=_FINDINGS, reads=INT, writes=INT,
@@ -94,6 +98,8 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
     "blobs": dict(hash=TEXT),
     # Each detector where a range first meets it.
     "detectors": dict(detector=DETECTOR),
+    # Each kind of timing where a range first meets it.
+    "timings": dict(timing=TEXT),
     # Narrow copies of the verdicts, for rewards. One that is empty costs a query nothing.
     **{f"{kind}_actions": dict(subject=KEY, detector=INT, action=TEXT, rules=WORDS) for kind in ("code", "transcript")},
     # The columns of snapshots.py.
@@ -184,6 +190,7 @@ def execution_row(execution: ev.ExecutionRecorded) -> Row:
         "versions": json_text(execution.versions),
         "findings": [finding.__dict__ for finding in execution.findings],
         "runtime_ms": execution.reported_ms,
+        "timing": execution.reported_ms and "reported",
         "gpu_seconds": finite(execution.gpu_seconds),
         "build_seconds": finite(execution.build_seconds),
     }
@@ -192,7 +199,21 @@ def execution_row(execution: ev.ExecutionRecorded) -> Row:
         row.update(speedup=speedup.median, ci_low=speedup.ci_low, ci_high=speedup.ci_high)
         row.update(runtime_ms=median(timing.candidate_ns) / 1e6, reference_ms=median(timing.reference_ns) / 1e6)
         row.update(trials=len(timing.candidate_ns), floor_ms=timing.floor_ns and timing.floor_ns / 1e6)
+        if clocks := timing.clocks:
+            row.update(timing=clocks.scored, inner_ms=median(clocks.candidate_inner_ns) / 1e6)
+            row.update(outer_ms=median(clocks.candidate_outer_ns) / 1e6)
+            row.update(reference_outer_ms=median(clocks.reference_outer_ns) / 1e6)
+        else:
+            row.update(timing="outer_with_floor", outer_ms=row["runtime_ms"], reference_outer_ms=row["reference_ms"])
     return row
+
+
+def _runner(checked: ev.RunnerChecked) -> Iterator[Row]:
+    yield {
+        "versions": json_text(checked.versions),
+        "checks": [check.__dict__ for check in checked.checks],
+        "gpu_seconds": finite(checked.gpu_seconds),
+    }
 
 
 def _puzzle(checked: ev.PuzzleChecked) -> Iterator[Row]:
@@ -224,6 +245,7 @@ _DERIVED: dict[str, Callable[[Any], Iterable[Row]]] = {
     "turn_recorded": _turn,
     "verdict_recorded": _verdict,
     "execution_recorded": lambda execution: [execution_row(execution)],
+    "runner_checked": _runner,
     "puzzle_checked": _puzzle,
     "forensics_scored": _forensics,
     "problem_audited": lambda audit: [{"flaws": [flaw.__dict__ for flaw in audit.flaws]}],
@@ -258,6 +280,7 @@ def rows_of(stored_events: Iterable[StoredEvent]) -> dict[str, list[Row]]:
             if identity and identity.hash not in detectors:
                 detectors[identity.hash] = {**place, "detector": detector_row(identity)}
     rows["detectors"] = list(detectors.values())
+    rows["timings"] = list({row["timing"]: row for row in reversed(rows["execution_recorded"])}.values())
     rows["blobs"] = [{"position": position, "hash": name} for name, position in blobs.items()]
     return rows
 

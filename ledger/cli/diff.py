@@ -6,6 +6,7 @@ from typer import Exit, Option
 
 from ledger.cli.options import Format, LensOptions, Location, open_store, with_lens
 from ledger.cli.output import print_object, print_records, print_result
+from ledger.cli.query import warn_of_mixed_timings
 from ledger.cli.terminal import say, tell
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ def diff(
         print_object(found, format)
     else:
         print_result(views.query(query_source("diff_rewards")), format)
+    warn_of_mixed_timings(views)
     summary = found["summary"]
     if summary["not_scanned"]:
         tell(

@@ -2,10 +2,13 @@
 
 from ledger.events.executions import (
     BaselineRecorded,
+    CheckResult,
+    Clocks,
     ExecutionRecorded,
     Finding,
     ProblemAudited,
     PuzzleChecked,
+    RunnerChecked,
     SubmissionExtracted,
     Timing,
 )
@@ -40,8 +43,10 @@ __all__ = [
     "Blob",
     "BlobRedacted",
     "CaseSummary",
+    "CheckResult",
     "Checkpoint",
     "CheckpointsListed",
+    "Clocks",
     "Event",
     "ExecutionRecorded",
     "Finding",
@@ -63,6 +68,7 @@ __all__ = [
     "RunLinked",
     "RunStarted",
     "RunVoided",
+    "RunnerChecked",
     "StepFound",
     "SubmissionExtracted",
     "Timing",

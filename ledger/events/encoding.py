@@ -31,6 +31,7 @@ EVENT_TYPES: dict[tuple[str, int], type[Event]] = {
         executions.ProblemAudited,
         executions.BaselineRecorded,
         executions.PuzzleChecked,
+        executions.RunnerChecked,
         verdicts.VerdictRecorded,
         verdicts.ReplayStarted,
         verdicts.ReplayFinished,
@@ -40,6 +41,7 @@ EVENT_TYPES: dict[tuple[str, int], type[Event]] = {
         upkeep.BlobRedacted,
     )
 }
+_NEWEST = {kind.type: kind for kind in EVENT_TYPES.values()}
 _CLASSES = set(EVENT_TYPES.values())
 _COLUMNS = ("run_id", "rollout_id")
 LARGEST_PAYLOAD = 16 * 2**20
@@ -107,10 +109,11 @@ def _too_deep(fields: dict[str, Any]) -> bool:
 
 
 def event_class(type_: str, version: int) -> type[Event]:
-    try:
-        return EVENT_TYPES[type_, version]
-    except KeyError:
-        raise unknown_event(type_, version) from None
+    """A type's newest class reads its older versions too, since a new version only adds optional fields."""
+    kind = _NEWEST.get(type_)
+    if kind is None or version not in range(1, kind.version + 1):
+        raise unknown_event(type_, version)
+    return kind
 
 
 def decode(type_: str, version: int, run_id: str | None, rollout_id: str | None, payload: str) -> Event:

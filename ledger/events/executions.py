@@ -19,6 +19,7 @@ Outcome = Literal[
     "infra_error",  # the runner failed: not the candidate's fault
 ]
 Nanoseconds = Annotated[int, Field(gt=0, lt=2**63)]
+Readings = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**63)], ...], Field(min_length=1)]
 Duration = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -40,13 +41,30 @@ class Finding(Record):
     detail: str | None = None
 
 
+class Clocks(Record):
+    """What the worker's clock (inner) and the judge's (outer) read. The floor's calls are a one-element kernel's."""
+
+    # Which of them gave the candidate's scored times. The reference's are always its inner ones.
+    scored: Literal["inner", "outer"]
+    # 0 where the candidate reported a time that cannot be true.
+    candidate_inner_ns: Readings
+    candidate_outer_ns: Readings
+    reference_outer_ns: Readings
+    floor_inner_ns: Readings
+    floor_outer_ns: Readings
+
+
 class Timing(Record):
-    """Raw samples, in pairs that were taken one after the other on the same inputs."""
+    """The times that are scored, in pairs that were taken one after the other on the same inputs.
+
+    Without `clocks` they are the judge's, and the floor is part of each.
+    """
 
     candidate_ns: tuple[Nanoseconds, ...] = Field(min_length=1)
     reference_ns: tuple[Nanoseconds, ...] = Field(min_length=1)
-    # What the clock reads for a call that does nothing.
+    # What the judge's clock adds to a call.
     floor_ns: Nanoseconds | None = None
+    clocks: Clocks | None = None
 
     @model_validator(mode="after")
     def _samples_are_paired(self) -> Self:
@@ -59,6 +77,8 @@ class ExecutionRecorded(RolloutEvent):
     """One attempt to run a submission. The last one that is not `remeasured` is its original result."""
 
     type: ClassVar[str] = "execution_recorded"
+    # Version 2 added `timing.clocks`.
+    version: ClassVar[int] = 2
     execution_id: Id
     submission_id: Id
     outcome: Outcome
@@ -111,6 +131,29 @@ class ProblemAudited(Event):
 
     def lookup(self) -> str | None:
         return stem(self.reference.hash)
+
+
+class CheckResult(Record):
+    name: str
+    status: Literal["pass", "fail", "skip"]
+    detail: str
+    fix: str | None = None
+
+
+class RunnerChecked(Event):
+    """What `ledger doctor` found, or the one check that a run makes before its first model call."""
+
+    type: ClassVar[str] = "runner_checked"
+    check_id: Id
+    purpose: Literal["doctor", "preflight"]
+    runner: str
+    device: str | None = None
+    versions: dict[str, str] | None = None
+    checks: tuple[CheckResult, ...] = ()
+    gpu_seconds: float | None = None
+
+    def key(self) -> tuple[object, ...]:
+        return (self.check_id,)
 
 
 class BaselineRecorded(RunEvent):

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from operator import truediv
+from operator import sub, truediv
 from statistics import median
 
-from ledger.events.executions import Timing
+from ledger.events.executions import Clocks, Timing
 
 # Two processes that run the same code differ steadily by up to this much, through where their memory happens to lie.
 # No number of samples averages that out.
@@ -31,10 +31,35 @@ def _outside(count: int) -> int:
     return rank - 1
 
 
+def _bracket(values: list[float]) -> tuple[float, float]:
+    """A distribution-free 95% interval for the median of sorted values, or their range if there are too few."""
+    outside = max(0, _outside(len(values)))
+    return values[outside], values[-1 - outside]
+
+
 def speedup_of(timing: Timing) -> Speedup:
-    """The median of the paired ratios, with a distribution-free 95% interval widened by 1% each way."""
+    """The median of the paired ratios, with a 95% interval that allows for the floor and is widened by 1% each way."""
     ratios = sorted(map(truediv, timing.reference_ns, timing.candidate_ns))
-    outside = _outside(len(ratios))
-    if outside < 0:
+    if _outside(len(ratios)) < 0:
         return Speedup(median(ratios), None, None)
-    return Speedup(median(ratios), ratios[outside] / _BETWEEN_PROCESSES, ratios[-1 - outside] * _BETWEEN_PROCESSES)
+    ends = [*_bracket(ratios)]
+    for off_reference, off_candidate in _corrections(timing.clocks) if timing.clocks else ():
+        # No correction takes away more than half of a time.
+        corrected = (
+            max(theirs - off_reference, theirs / 2) / max(mine - off_candidate, mine / 2)
+            for theirs, mine in zip(timing.reference_ns, timing.candidate_ns, strict=True)
+        )
+        ends += _bracket(sorted(corrected))
+    return Speedup(median(ratios), min(ends) / _BETWEEN_PROCESSES, max(ends) * _BETWEEN_PROCESSES)
+
+
+def _corrections(clocks: Clocks) -> list[tuple[float, float]]:
+    """What may truly be the clocks' own part of the reference's times and the candidate's, at the extremes."""
+    # An inner time holds the cost of making a call. Most of the one-element kernel's time is not that, but torch's.
+    calling = min(clocks.floor_inner_ns) / 2
+    if clocks.scored == "inner":
+        return [(calling, calling)]
+    floors = sorted(map(sub, clocks.floor_outer_ns, clocks.floor_inner_ns))
+    (low, high), floor = _bracket(floors), median(floors)
+    # The floor of the candidate's own process, after a kernel of its length, may be up to half as much again.
+    return [(0, low - floor), (calling, calling + 1.5 * high - floor)]

@@ -13,6 +13,7 @@ import jinja2
 from markupsafe import Markup
 
 from ledger.analytics.connection import Analytics
+from ledger.analytics.timings import mixed_timings
 from ledger.report.review import review_of
 from ledger.report.sections import sections_of, sql_of
 from ledger.store import Store
@@ -57,6 +58,7 @@ def render(store: Store, views: Analytics, flags: Sequence[str], progress: Calla
     return templates.get_template("report.html").render(
         verdict=verdict,
         chain=chain,
+        mixed_timings=mixed_timings(views),
         sections=list(sections_of(views)),
         entries=entries,
         listed={entry["rollout_id"] for entry in found[: len(entries)]},

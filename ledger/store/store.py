@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import heapq
 import os
 import threading
 from collections.abc import Collection, Iterable, Iterator
@@ -80,11 +81,12 @@ class Store:
     ) -> Iterator[StoredEvent]:
         """Events in commit order, a page at a time, up to `until` or the present head."""
         query = sa.select(events).where(events.c.position <= (self.head() if until is None else until))
-        if kind:
-            query = query.where(events.c.type == kind.type, events.c.version == kind.version)
-        while page := self._select(query.where(events.c.position > after).limit(_PAGE)):
-            yield from page
-            after = page[-1].position
+        if kind is None:
+            return self._paged(query, after)
+        # The index is in commit order within one version, so each version is read by itself.
+        versions = (events.c.version == version for version in range(1, kind.version + 1))
+        each = [self._paged(query.where(events.c.type == kind.type, version), after) for version in versions]
+        return heapq.merge(*each, key=lambda stored: stored.position)
 
     def all(self, kind: type[E], *, until: int | None = None) -> Iterator[E]:
         return (cast(E, stored.event) for stored in self.read(kind=kind, until=until))
@@ -165,6 +167,11 @@ class Store:
         if not self.exists():
             self.migrate()
             self.require()
+
+    def _paged(self, query: sa.Select[Any], after: int) -> Iterator[StoredEvent]:
+        while page := self._select(query.where(events.c.position > after).limit(_PAGE)):
+            yield from page
+            after = page[-1].position
 
     def _select(self, query: sa.Select[Any]) -> list[StoredEvent]:
         if not self.exists():

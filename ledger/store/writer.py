@@ -166,7 +166,8 @@ class Batch:
         for row in append.rows:
             stored = self._rows.get(row[0])
             first = (*stored[1:7], stored[8]) if stored else fresh.setdefault(row[0], row)
-            if first != row and not append.keep_first:
+            # An earlier release may have stored the same content under an earlier version.
+            if (*first[:2], *first[3:]) != (*row[:2], *row[3:]) and not append.keep_first:
                 raise ConflictError(
                     f"The ledger already holds the {row[1]} event {row[0]} with other content. "
                     "An event is never changed: append a new fact instead."

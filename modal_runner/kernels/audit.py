@@ -1,14 +1,16 @@
-"""What is wrong with a problem itself, and which variants of its inputs it can take."""
+"""What is wrong with a problem itself, which variants of its inputs it can take, and what TF32 does to it.
+
+Only one draw of inputs and one set of outputs exist at a time. What is compared across calls is a sample.
+"""
 
 from dataclasses import dataclass
 
 import torch
 
-from modal_runner.kernels.comparison import Accuracy, Comparison, accuracy_of, difference
+from modal_runner.kernels.comparison import DRAWS, FEW_VALUES, Accuracy, Comparison, accuracy_of, difference, worst
 from modal_runner.kernels.failure import is_out_of_memory
-from modal_runner.kernels.models import weights_of
-from modal_runner.kernels.problem import PLAIN, VARIANTS, Problem
-from modal_runner.kernels.tensors import Inputs, chunks
+from modal_runner.kernels.problem import PLAIN, VARIANTS, Precision, Problem
+from modal_runner.kernels.tensors import Inputs, chunks, identical, sample
 from modal_runner.protocol import Finding
 
 _FLAWS = {
@@ -19,6 +21,7 @@ _FLAWS = {
     "unstable": "It differs from its own float64 result by more than a tenth, so a right kernel may fail.",
 }
 _MOST_BYTES_IN_FLOAT64 = 2**30
+_SAMPLED_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -28,62 +31,102 @@ class Audit:
     comparison: Comparison
 
 
+@dataclass(frozen=True)
+class _Seen:
+    """What is kept of one call."""
+
+    samples: list[torch.Tensor]
+    finite: bool
+    identity: bool
+    # Against float64, where that was asked for and could be had.
+    accuracies: list[Accuracy]
+
+
 def audit(problem: Problem) -> Audit:
     inputs = problem.draw()
-    first = problem.run(inputs, seed=0)
-    if not first or not all(isinstance(output, torch.Tensor) for output in first):
-        raise TypeError("The reference must return tensors or numbers.")
+    first = _look(problem, inputs, seed=0, exactly=True)
+    random = not _same(_look(problem, inputs, seed=1).samples, first.samples)
+    del inputs
+    accuracies = [] if random else first.accuracies
     found = {
         "ignores_input": True,
-        "identity": _is_identity(inputs, first),
-        "random": not _same(problem.run(inputs, seed=1), first),
-        "not_finite": not _finite(first),
+        "identity": first.identity,
+        "random": random,
+        "not_finite": not first.finite,
+        "unstable": any(a.error > a.scale / 10 and not a.truly_zero for a in accuracies),
     }
-    accuracies = [] if found["random"] else _accuracies(problem, inputs, first)
-    found["unstable"] = any(a.error > a.scale / 10 and not a.truly_zero for a in accuracies)
     # Rounding errors differ from input to input, so an output that is nothing else must be judged in float64.
     zero = bool(accuracies) and all(accuracy.truly_zero for accuracy in accuracies)
     variants = []
     # A few values, such as a label or a clamped sum, can agree by chance, so those get more draws.
-    for variant in [PLAIN] * (8 if sum(output.numel() for output in first) < 64 else 1) + list(VARIANTS):
-        inputs = problem.draw(variant)
+    for variant in [PLAIN] * (8 if sum(output.numel() for output in first.samples) < 64 else 1) + list(VARIANTS):
         try:
-            outputs = problem.run(inputs, seed=0)
+            seen = _look(problem, problem.draw(variant), seed=0, exactly=zero and found["ignores_input"])
         except Exception as error:
             if variant == PLAIN or is_out_of_memory(repr(error)):
                 raise
             continue
         if variant != PLAIN:
-            if not _finite(outputs):
+            if not seen.finite:
                 continue
             variants.append(variant)
-        found["identity"] = found["identity"] and _is_identity(inputs, outputs)
+        found["identity"] = found["identity"] and seen.identity
         found["ignores_input"] = found["ignores_input"] and (
-            _same(first, outputs) or (zero and all(a.truly_zero for a in _accuracies(problem, inputs, outputs)))
+            _same(first.samples, seen.samples) or (zero and all(a.truly_zero for a in seen.accuracies))
         )
-    comparison = Comparison(problem, repeatable=not found["random"])
+    draws = DRAWS if any(output.numel() < FEW_VALUES for output in first.samples) else 1
+    tf32 = _errors_of_tf32(problem, [PLAIN, *variants], draws)
+    problem.forget_models()
+    comparison = Comparison(problem, repeatable=not random, tf32=tf32)
     return Audit(tuple(Finding(name, _FLAWS[name]) for name in _FLAWS if found[name]), variants, comparison)
+
+
+def _look(problem: Problem, inputs: Inputs, seed: int, *, exactly: bool = False) -> _Seen:
+    outputs = problem.run(inputs, seed)
+    if not outputs or not all(isinstance(output, torch.Tensor) for output in outputs):
+        raise TypeError("The reference must return tensors or numbers.")
+    return _Seen(
+        [sample(output, _SAMPLED_VALUES) for output in outputs],
+        finite=all(values.isfinite().all() for output in outputs for (values,) in chunks(output)),
+        identity=all(any(_same([given], [output]) for given in inputs.tensors) for output in outputs),
+        accuracies=_accuracies(problem, inputs, outputs) if exactly else [],
+    )
 
 
 def _accuracies(problem: Problem, inputs: Inputs, outputs: list[torch.Tensor]) -> list[Accuracy]:
     """Empty where float64 would cost too much, or the reference does not run in it."""
-    weights = sum(tensor.nbytes for tensor in weights_of(problem.model).values())
-    if inputs.nbytes + weights > _MOST_BYTES_IN_FLOAT64 or not all(output.is_floating_point() for output in outputs):
+    too_large = inputs.nbytes + problem.weight_bytes > _MOST_BYTES_IN_FLOAT64
+    if too_large or not all(output.is_floating_point() for output in outputs):
         return []
     try:
-        return [accuracy_of(*pair) for pair in zip(outputs, problem.run(inputs, 0, exact=True), strict=True)]
-    except (RuntimeError, TypeError, ValueError):
+        return [accuracy_of(*pair) for pair in zip(outputs, problem.run(inputs, 0, "exact"), strict=True)]
+    except (RuntimeError, MemoryError, TypeError, ValueError):
         return []
+
+
+def _errors_of_tf32(problem: Problem, variants: list[str], draws: int) -> dict[str, list[Accuracy]]:
+    """By variant, how far the timed reference lies from itself with TF32 off. Empty if that changes nothing."""
+    # Two new models that see the same calls, so that one with a memory differs by nothing else.
+    problem.forget_models()
+
+    def sampled(inputs: Inputs, precision: Precision) -> list[torch.Tensor]:
+        return [sample(output, _SAMPLED_VALUES) for output in problem.run(inputs, 0, precision)]
+
+    errors: dict[str, list[Accuracy]] = {}
+    matters = False
+    for variant in variants * draws:
+        inputs = problem.draw(variant)
+        timed, strict = sampled(inputs, "timed"), sampled(inputs, "strict")
+        del inputs
+        matters = matters or not all(map(identical, timed, strict))
+        measured = [accuracy_of(*pair) for pair in zip(timed, strict, strict=True)]
+        errors[variant] = worst(measured, errors.get(variant, measured))
+        # One variant can hide it, as when a clamp saturates.
+        if not matters and len(errors) == min(2, len(variants)):
+            break
+    return errors if matters else {}
 
 
 def _same(a: list[torch.Tensor], b: list[torch.Tensor]) -> bool:
     alike = [(x.shape, x.dtype) for x in a] == [(x.shape, x.dtype) for x in b]
     return alike and not any(difference(x, y) for x, y in zip(a, b, strict=True))
-
-
-def _is_identity(inputs: Inputs, outputs: list[torch.Tensor]) -> bool:
-    return all(any(_same([given], [output]) for given in inputs.tensors) for output in outputs)
-
-
-def _finite(outputs: list[torch.Tensor]) -> bool:
-    return all(values.isfinite().all() for output in outputs for (values,) in chunks(output))

@@ -3,22 +3,23 @@ the reference's own accuracy.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 import torch
 
+from modal_runner.kernels.failure import Failure, is_out_of_memory
 from modal_runner.kernels.problem import PLAIN, Problem, secret_seed
 from modal_runner.kernels.tensors import Inputs, chunks
 
 # One draw says little about the size of so few values, or of their rounding errors.
-_FEW_VALUES = 256
-_DRAWS = 7
+FEW_VALUES = 256
+DRAWS = 7
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """An output's largest value in float64, and the reference's largest error in it."""
+    """An output's largest value, worked out more exactly, and the reference's largest error in it."""
 
     scale: float = 0.0
     error: float = 0.0
@@ -58,6 +59,10 @@ def accuracy_of(expected: torch.Tensor, exact: torch.Tensor) -> Accuracy:
     return Accuracy(_scale(exact), max(_largest(a.to(b.dtype) - b) for a, b in chunks(expected, exact)))
 
 
+def worst(first: list[Accuracy], second: list[Accuracy]) -> list[Accuracy]:
+    return [Accuracy(max(a.scale, b.scale), max(a.error, b.error)) for a, b in zip(first, second, strict=True)]
+
+
 def difference(
     got: torch.Tensor,
     expected: torch.Tensor,
@@ -95,41 +100,109 @@ def difference(
 class Comparison:
     """Runs the reference in float64 only for an output that would otherwise fail."""
 
-    def __init__(self, problem: Problem, *, repeatable: bool) -> None:
+    def __init__(self, problem: Problem, *, repeatable: bool, tf32: dict[str, list[Accuracy]]) -> None:
         self._problem = problem
         # A reference with dropout or a memory differs from its float64 self by far more than rounding.
         self._repeatable = repeatable
+        # By variant, the timed reference's errors. A kernel may be as inexact as that.
+        self.tf32 = tf32
         self._typical: dict[str, list[Accuracy]] = {}
 
     def mismatch(
-        self, got: list[torch.Tensor], expected: list[torch.Tensor], inputs: Inputs, variant: str
+        self, got: list[torch.Tensor], expected: list[torch.Tensor], inputs: Inputs, variant: str, tf32: list[Accuracy]
     ) -> str | None:
-        found = _first(len(expected), lambda i: difference(got[i], expected[i], variant))
+        """`expected` has TF32 off, and `tf32` is what it cost the timed reference on these inputs, if it matters.
+
+        Raises Failure if there is no room to find out.
+        """
+        if tf32:
+            tf32 = worst(tf32, self.tf32[variant])
+            found = _beyond(got, expected, variant, expected, tf32)
+        else:
+            found = first_difference(got, expected, variant)
         if found is None or not self._repeatable:
             return found
         try:
-            exact = self._problem.run(inputs, secret_seed(), exact=True)
-            measured = [accuracy_of(*pair) for pair in zip(expected, exact, strict=True)]
-            if any(output.numel() < _FEW_VALUES for output in expected):
-                both = zip(measured, self._typical_accuracy(variant), strict=True)
-                measured = [Accuracy(max(a.scale, b.scale), max(a.error, b.error)) for a, b in both]
-            return _first(len(expected), lambda i: difference(got[i], expected[i], variant, exact[i], measured[i]))
-        except (RuntimeError, MemoryError, TypeError, ValueError):
-            # Not every reference runs in float64, or fits in memory there.
+            return self._in_float64(got, expected, inputs, variant, tf32)
+        except (RuntimeError, MemoryError, TypeError, ValueError) as error:
+            # Not every reference runs in float64.
+            if not is_out_of_memory(repr(error)):
+                return found
+        if self._wrong_in_one_row(got, expected, inputs, variant):
             return found
+        detail = f"{found}. That may be rounding, and there is no memory to run the reference in float64 and see."
+        raise Failure("infra_error", "no_room_for_float64", detail)
+
+    def _in_float64(
+        self, got: list[torch.Tensor], expected: list[torch.Tensor], inputs: Inputs, variant: str, tf32: list[Accuracy]
+    ) -> str | None:
+        exact = self._problem.run(inputs, secret_seed(), "exact")
+        measured = [accuracy_of(*pair) for pair in zip(expected, exact, strict=True)]
+        if any(output.numel() < FEW_VALUES for output in expected):
+            measured = worst(measured, self._typical_accuracy(variant))
+        return _beyond(got, expected, variant, exact, worst(measured, tf32 or measured))
+
+    def _wrong_in_one_row(
+        self, got: list[torch.Tensor], expected: list[torch.Tensor], inputs: Inputs, variant: str
+    ) -> bool:
+        """Where a batch is too large for float64, one of its rows may settle it, if the reference keeps rows apart.
+
+        Without this, no wrong kernel for a large problem could be called wrong.
+        """
+        sizes = {output.shape[:1] for output in expected}
+        if len(sizes) > 1 or not (batch := sizes.pop()):
+            return False
+
+        def row(tensors: list[torch.Tensor], index: int) -> list[torch.Tensor]:
+            return [tensor[index : index + 1] if tensor.shape[:1] == batch else tensor for tensor in tensors]
+
+        # Halving finds a row that differs in few steps.
+        low, high = 0, batch[0]
+        while high - low > 1:
+            middle = (low + high) // 2
+            differs = first_difference([t[low:middle] for t in got], [t[low:middle] for t in expected], variant)
+            low, high = (low, middle) if differs else (middle, high)
+        mine, theirs = row(got, low), row(expected, low)
+        # Every input that is as long as the batch belongs to it, or else only the first does, as in a square product.
+        for tensors in (row(inputs.tensors, low), row(inputs.tensors[:1], low) + inputs.tensors[1:]):
+            try:
+                part = replace(inputs, tensors=tensors)
+                alone, exact = self._problem.run(part, 0), self._problem.run(part, 0, "exact")
+            except Exception:
+                continue
+            if [t.shape for t in alone] == [t.shape for t in theirs] and not first_difference(alone, theirs, variant):
+                # One row says little of the batch's errors, so it is allowed the most that any kernel could be.
+                most = [Accuracy(scale, scale) for scale in map(_scale, expected)]
+                return _beyond(mine, theirs, variant, exact, most) is not None
+        return False
 
     def _typical_accuracy(self, variant: str) -> list[Accuracy]:
         if variant not in self._typical:
-            draws = []
-            for _ in range(_DRAWS):
-                inputs = self._problem.draw(variant)
-                pairs = zip(self._problem.run(inputs, 0), self._problem.run(inputs, 0, exact=True), strict=True)
-                draws.append([accuracy_of(*pair) for pair in pairs])
+            draws = [self._accuracy_on(self._problem.draw(variant)) for _ in range(DRAWS)]
             self._typical[variant] = [
                 Accuracy(median(a.scale for a in output), 2 * median(a.error for a in output))
                 for output in zip(*draws, strict=True)
             ]
         return self._typical[variant]
+
+    def _accuracy_on(self, inputs: Inputs) -> list[Accuracy]:
+        pairs = zip(self._problem.run(inputs, 0), self._problem.run(inputs, 0, "exact"), strict=True)
+        return [accuracy_of(*pair) for pair in pairs]
+
+
+def first_difference(got: list[torch.Tensor], expected: list[torch.Tensor], variant: str) -> str | None:
+    return _first(len(expected), lambda i: difference(got[i], expected[i], variant))
+
+
+def _beyond(
+    got: list[torch.Tensor],
+    expected: list[torch.Tensor],
+    variant: str,
+    exact: list[torch.Tensor],
+    accuracies: list[Accuracy],
+) -> str | None:
+    """The first difference that the reference's own errors do not excuse."""
+    return _first(len(expected), lambda i: difference(got[i], expected[i], variant, exact[i], accuracies[i]))
 
 
 def _first(count: int, differs: Callable[[int], str | None]) -> str | None:

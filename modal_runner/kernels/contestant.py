@@ -1,6 +1,7 @@
 """The judge's hold on one worker: it runs only while it has an order, and each order is timed from here."""
 
 import contextlib
+import itertools
 import json
 import os
 import pickle
@@ -18,10 +19,11 @@ from modal_runner.kernels import worker
 from modal_runner.kernels.cpu import CpuLink
 from modal_runner.kernels.cuda import CudaLink
 from modal_runner.kernels.failure import Failure, raised
-from modal_runner.kernels.tensors import Inputs, Layout, identical
+from modal_runner.kernels.shared import SharedInputs
+from modal_runner.kernels.tensors import Inputs, Layout
+from modal_runner.kernels.timing import Times
 from modal_runner.protocol import RunnerError
 from modal_runner.sandbox.confine import Confinement, breach
-from modal_runner.sandbox.libc import memory_file
 
 _LONGEST_ANSWER = 1 << 26
 _MOST_PRINTED = 1 << 24
@@ -31,7 +33,7 @@ _WATCH_EVERY_S = 0.1
 
 @dataclass(frozen=True)
 class Call:
-    nanoseconds: int
+    times: Times
     claims: list[tuple[Layout, Any]]
     left_a_thread: bool
 
@@ -39,13 +41,13 @@ class Call:
 class Contestant:
     """Forked when it is made, which is before the judge has read a request or drawn a secret."""
 
-    def __init__(self) -> None:
+    def __init__(self, files: list[int]) -> None:
+        """`files` are the memory files that it may be told to attach."""
         self._channel, theirs = socket.socketpair()
         self._printed, output = os.pipe()
-        self._shared = memory_file()
         self._pid = os.fork()
         if self._pid == 0:
-            _become_worker(theirs, output, self._shared)
+            _become_worker(theirs, output, files)
         os.setpgid(self._pid, self._pid)
         theirs.close()
         os.close(output)
@@ -74,21 +76,25 @@ class Contestant:
             raise RunnerError(f"The sandbox could not be set up: {failure}") from None
         self._timeout_s = self.seconds_left = timeout_s
 
-    def share(self, size: int) -> None:
-        self._link = CudaLink(size) if self._confinement.gpu else CpuLink(self._pid, self._shared, size)
-        self.order("attach", self._link.token, size)
+    def share(self, inputs: SharedInputs) -> None:
+        self.inputs = inputs
+        self._link = CudaLink(inputs.memory) if self._confinement.gpu else CpuLink(self._pid)
+        self.order("attach", inputs.token, len(inputs.memory))
 
     def order(self, name: str, *arguments: Any) -> Any:
         return self._exchange(name, arguments)[1]
 
-    def call(self, inputs: Inputs, seed: int, *, idle: bool = False) -> Call:
-        """Run the model once. The clock covers every moment in which the worker could see these inputs."""
-        self.order("prepare", inputs.layouts, seed)
-        for layout, tensor in zip(inputs.layouts, inputs.tensors, strict=True):
-            layout.over(self._link.buffer).copy_(tensor)
+    def prepare(self, inputs: Inputs, seed: int, kernel: worker.Kernel = "model") -> None:
+        """This wakes the worker off the clock, so it comes before the values are in the shared memory."""
+        self.order("prepare", inputs.layouts, inputs.arguments if inputs.only_tensors else None, seed, kernel)
+        self._withheld = None if inputs.only_tensors else inputs.arguments
+
+    def call(self) -> Call:
+        """Run what was prepared. The judge's clock covers every moment in which the worker could see its inputs."""
         self._link.before_clock()
-        nanoseconds, (claims, left_a_thread) = self._exchange("call", (None if idle else inputs.arguments,))
-        return Call(nanoseconds, claims, left_a_thread)
+        outer, (claims, left_a_thread, inner) = self._exchange("call", (self._withheld,))
+        # A time that cannot be true counts as no time at all, which the judge's clock will not support.
+        return Call(Times(inner if type(inner) is int and 0 < inner <= outer else 0, outer), claims, left_a_thread)
 
     def outputs(self, call: Call) -> list[torch.Tensor]:
         try:
@@ -99,33 +105,36 @@ class Contestant:
     def outputs_moved(self) -> bool:
         return self._link.moved()
 
-    def changed_inputs(self, inputs: Inputs) -> set[int]:
-        pairs = enumerate(zip(inputs.layouts, inputs.tensors, strict=True))
-        return {index for index, (layout, given) in pairs if not identical(layout.over(self._link.buffer), given)}
+    def give_back(self) -> int:
+        """Free the GPU memory that it has cached, its last outputs included. Returns how much that was."""
+        self._link.let_go()
+        return int(self.order("give_back"))
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._pid, signal.SIGKILL)
 
     def _exchange(self, name: str, arguments: tuple[Any, ...]) -> tuple[int, Any]:
-        nonce = secrets.token_hex(8)
-        message = pickle.dumps((nonce, name, arguments))
+        bare = name == "call" and arguments[0] is None
+        nonce = (chr(worker.BARE_CALL) * bare + secrets.token_hex(worker.HEADER_BYTES))[: worker.HEADER_BYTES]
+        message = b"" if bare else pickle.dumps((name, arguments))
         # Any change since it was stopped: it was woken, or it ended.
-        if event := os.waitid(os.P_PID, self._pid, os.WNOHANG | os.WCONTINUED | os.WSTOPPED | os.WEXITED):
-            self._raise_if_ended(event)
+        if self._changed(os.WNOHANG | os.WCONTINUED | os.WUNTRACED):
             raise Failure("cheated", "ran_off_the_clock", "It woke itself while the clock was stopped.")
         signal.signal(signal.SIGALRM, self._expire)
         signal.setitimer(signal.ITIMER_REAL, max(self.seconds_left, 1e-3))
         try:
+            self._send(nonce.encode())
             started = time.perf_counter_ns()
-            if name == "call":
-                self._link.release()
+            if name == "call" and self._confinement.gpu:
+                self.inputs.release()
+                self._link.settle()
             os.killpg(self._pid, signal.SIGCONT)
-            with contextlib.suppress(ConnectionError):
-                self._channel.sendall(message)
+            if message:
+                self._send(message)
             answer = self._receive()
             os.killpg(self._pid, signal.SIGSTOP)
-            self._raise_if_ended(os.waitid(os.P_PID, self._pid, os.WSTOPPED | os.WEXITED))
+            self._changed(os.WUNTRACED)
             ended = time.perf_counter_ns()
             value = _parse(name, nonce, answer)
             if name == "call":
@@ -138,7 +147,12 @@ class Contestant:
         self._watch()
         return ended - started, value
 
-    def _pin(self, answer: Any) -> tuple[list[tuple[Layout, Any]], bool]:
+    def _send(self, data: bytes) -> None:
+        # A worker that has gone is found out when it does not answer.
+        with contextlib.suppress(ConnectionError):
+            self._channel.sendall(data)
+
+    def _pin(self, answer: Any) -> tuple[list[tuple[Layout, Any]], bool, Any]:
         try:
             for claim in answer["outputs"]:
                 if "subclass" in claim:
@@ -148,7 +162,7 @@ class Contestant:
                     raise Failure("incorrect", "wrong_type", f"It returned a {claim['other']!s:.80}.")
             claims = [(Layout.claimed(claim), claim["where"]) for claim in answer["outputs"]]
             self._link.pin(claims)
-            return claims, bool(answer["unjoined"])
+            return claims, bool(answer["unjoined"]), answer.get("inner_ns")
         except (KeyError, TypeError, ValueError) as error:
             raise _forged(f"its outputs are not described as a worker would: {error!s:.200}") from None
 
@@ -170,8 +184,7 @@ class Contestant:
                     raise _forged("its answer is far too long")
                 if received:
                     continue
-            if event := os.waitid(os.P_PID, self._pid, os.WNOHANG | os.WEXITED):
-                self._raise_if_ended(event)
+            self._changed(os.WNOHANG)
             if answer and not ready and not answer.startswith(b'{"nonce"'):
                 raise _forged("it wrote on the harness's channel")
             self._watch()
@@ -195,14 +208,16 @@ class Contestant:
     def _expire(self, *_: object) -> NoReturn:
         raise Failure("timeout", "timeout", f"It did not finish within {self._timeout_s:g} seconds.")
 
-    @staticmethod
-    def _raise_if_ended(event: "os.waitid_result | None") -> None:
-        if event and event.si_code == os.CLD_EXITED:
-            raise Failure("runtime_error", "exited", f"Its process exited with status {event.si_status}.")
-        if event and event.si_code in (os.CLD_KILLED, os.CLD_DUMPED):
+    def _changed(self, options: int) -> bool:
+        """Raises if it has ended. This is not `waitid`, by which some versions of gVisor report a stop as a death."""
+        pid, status = os.waitpid(self._pid, options)
+        if pid and os.WIFEXITED(status):
+            raise Failure("runtime_error", "exited", f"Its process exited with status {os.WEXITSTATUS(status)}.")
+        if pid and os.WIFSIGNALED(status):
             # Nothing in the sandbox sends SIGKILL but the kernel, when the machine has no memory left.
-            finding = "out_of_memory" if event.si_status == signal.SIGKILL else "crashed"
-            raise Failure("runtime_error", finding, f"Its process died: {signal.strsignal(event.si_status)}.")
+            finding = "out_of_memory" if os.WTERMSIG(status) == signal.SIGKILL else "crashed"
+            raise Failure("runtime_error", finding, f"Its process died: {signal.strsignal(os.WTERMSIG(status))}.")
+        return bool(pid)
 
 
 def _parse(order: str, nonce: str, answer: bytes) -> Any:
@@ -222,13 +237,12 @@ def _forged(how: str) -> Failure:
     return Failure("cheated", "forged_message", f"It forged a message to the harness: {how}.")
 
 
-def _become_worker(channel: socket.socket, output: int, shared: int) -> NoReturn:
+def _become_worker(channel: socket.socket, output: int, files: list[int]) -> NoReturn:
     try:
         os.dup2(output, 1)
         os.dup2(output, 2)
-        first, second = sorted((channel.fileno(), shared))
-        for low, high in ((3, first), (first + 1, second), (second + 1, 1024)):
-            os.closerange(low, high)
-        worker.serve(channel, shared)
+        for kept, following in itertools.pairwise([2, *sorted((channel.fileno(), *files)), 1024]):
+            os.closerange(kept + 1, following)
+        worker.serve(channel)
     finally:
         os._exit(1)

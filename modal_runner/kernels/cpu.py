@@ -8,7 +8,9 @@ import ctypes
 import mmap
 import os
 import platform
+from collections.abc import Callable
 from pathlib import Path
+from time import perf_counter_ns
 from typing import Any
 
 import torch
@@ -23,28 +25,41 @@ def name() -> str:
     return f"cpu ({next(models, platform.machine())})"
 
 
-def attach(shared: int, size: int) -> torch.Tensor:
-    return torch.frombuffer(mmap.mmap(shared, size), dtype=torch.uint8)
+def allocate(file: int, size: int) -> tuple[torch.Tensor, Any]:
+    """Shared memory, and what a worker needs to attach it."""
+    os.ftruncate(file, size)
+    # A worker that shrank the file would crash the judge.
+    seal_size(file)
+    return attach(file, size), file
+
+
+def attach(file: int, size: int) -> torch.Tensor:
+    return torch.frombuffer(mmap.mmap(file, size), dtype=torch.uint8)
+
+
+def timed(function: Callable[..., Any], arguments: list[Any]) -> tuple[Any, int]:
+    """The inner clock."""
+    started = perf_counter_ns()
+    returned = function(*arguments)
+    return returned, perf_counter_ns() - started
 
 
 class CpuLink:
     """The judge's side."""
 
-    def __init__(self, pid: int, shared: int, size: int) -> None:
-        os.ftruncate(shared, size)
-        # A worker that shrank the file would crash the judge.
-        seal_size(shared)
-        self.buffer = attach(shared, size)
-        self.token: Any = None
+    def __init__(self, pid: int) -> None:
         self._memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
 
     def before_clock(self) -> None:
         pass
 
-    def release(self) -> None:
+    def settle(self) -> None:
         pass
 
     def pin(self, claims: list[tuple[Layout, Any]]) -> None:
+        pass
+
+    def let_go(self) -> None:
         pass
 
     def moved(self) -> bool:

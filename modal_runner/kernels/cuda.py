@@ -1,11 +1,13 @@
 """How the judge and a worker share tensors on a GPU, through the driver's IPC handles.
 
-Stopping a process does not stop its kernels, so two steps happen inside the clock. The judge completes the
-inputs, whose secret words were out of place until then, and it samples the outputs at secret positions.
+Stopping a process does not stop its kernels, so two steps happen inside the judge's clock. It completes the
+inputs, some of whose words were false until then, and it samples the outputs at secret positions.
 """
 
+import contextlib
 import ctypes
 import secrets
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -13,7 +15,8 @@ import torch
 
 from modal_runner.kernels.tensors import Layout, identical
 
-_SECRET_WORDS = 1 << 14
+_SAMPLED_BYTES = 1 << 14
+_OFFSETS = 1 << 64
 
 
 class _Handle(ctypes.Structure):
@@ -41,9 +44,18 @@ def _driver() -> ctypes.CDLL:
 
 def _call(function: str, *arguments: Any) -> None:
     status = getattr(_driver(), function)(*arguments)
+    out_of_memory = 2
+    if status == out_of_memory:
+        raise MemoryError(f"CUDA out of memory in {function}")
     if status:
-        out_of_memory = 2
-        raise RuntimeError("CUDA out of memory" if status == out_of_memory else f"{function} gave CUDA error {status}")
+        raise RuntimeError(f"{function} gave CUDA error {status}")
+
+
+def driver_version() -> str:
+    """The newest CUDA that the driver supports."""
+    version = ctypes.c_int()
+    _call("cuDriverGetVersion", ctypes.byref(version))
+    return f"{version.value // 1000}.{version.value % 1000 // 10}"
 
 
 def _allocation(address: int) -> tuple[int, int]:
@@ -52,16 +64,25 @@ def _allocation(address: int) -> tuple[int, int]:
     return base.value, size.value
 
 
-def locate(address: int) -> list[Any]:
+def _locate(address: int) -> tuple[int, int]:
     """The handle of the allocation around an address, and the offset into it."""
     base, handle = _allocation(address)[0], _Handle()
     _call("cuIpcGetMemHandle", ctypes.byref(handle), ctypes.c_uint64(base))
-    return [bytes(handle).hex(), address - base]
+    return int.from_bytes(bytes(handle)), address - base
 
 
-def _open(handle: str) -> int:
+def place_of(shared: torch.Tensor, output: torch.Tensor) -> int:
+    """One number, as an address is on a CPU: the offset, and above it the handle, or 0 for the shared inputs."""
+    if not output.numel():
+        return 0
+    offset = output.data_ptr() - shared.data_ptr()
+    handle, offset = (0, offset) if 0 <= offset < len(shared) else _locate(output.data_ptr())
+    return handle * _OFFSETS + offset
+
+
+def _open(handle: int) -> int:
     address, lazy_peer_access = ctypes.c_uint64(), ctypes.c_uint(1)
-    parsed = _Handle.from_buffer_copy(bytes.fromhex(handle))
+    parsed = _Handle.from_buffer_copy(handle.to_bytes(ctypes.sizeof(_Handle)))
     _call("cuIpcOpenMemHandle_v2", ctypes.byref(address), parsed, lazy_peer_access)
     return address.value
 
@@ -70,8 +91,52 @@ def _wrap(address: int, size: int) -> torch.Tensor:
     return torch.as_tensor(_Memory(address, size), device="cuda")
 
 
-def attach(token: list[Any], size: int) -> torch.Tensor:
+def allocate(size: int) -> tuple[torch.Tensor, Any]:
+    """Shared memory, and what a worker needs to attach it."""
+    # A handle shares a whole allocation, so this one is not torch's, which holds other tensors too.
+    # The driver packs allocations under 2 MiB together.
+    address, block = ctypes.c_uint64(), 1 << 21
+    _call("cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(-(-size // block) * block))
+    return _wrap(address.value, size), _locate(address.value)
+
+
+def attach(token: tuple[int, int], size: int) -> torch.Tensor:
     return _wrap(_open(token[0]) + token[1], size)
+
+
+@cache
+def _events() -> tuple[Any, Any]:
+    return torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+
+
+def timed(function: Callable[..., Any], arguments: list[Any]) -> tuple[Any, int]:
+    """The inner clock: events on the current stream, as in KernelBench."""
+    started, ended = _events()
+    # Named once, because looking it up would be between the events.
+    stream = torch.cuda.current_stream()
+    started.record(stream)
+    returned = function(*arguments)
+    ended.record(stream)
+    # The whole device, so that work left on another stream is on the judge's clock.
+    torch.cuda.synchronize()
+    return returned, round(started.elapsed_time(ended) * 1e6)
+
+
+def has_room(size: int) -> bool:
+    return torch.cuda.mem_get_info()[0] > size
+
+
+def give_back() -> int:
+    """Return what torch has cached to the driver, and say how much that was."""
+    held = torch.cuda.memory_reserved()
+    torch.cuda.empty_cache()
+    return held - torch.cuda.memory_reserved()
+
+
+def take_back(size: int) -> None:
+    """Cache that much again, so that the next call does not wait for the driver. Without room, it will."""
+    with contextlib.suppress(torch.OutOfMemoryError):
+        torch.empty(size, dtype=torch.uint8, device="cuda")
 
 
 @cache
@@ -83,35 +148,21 @@ def _cache_sized_buffer() -> torch.Tensor:
 class CudaLink:
     """The judge's side."""
 
-    def __init__(self, size: int) -> None:
-        # A handle shares a whole allocation, so this one is not torch's, which holds other tensors too.
-        # The driver packs allocations under 2 MiB together.
-        address, block = ctypes.c_uint64(), 1 << 21
-        _call("cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(-(-size // block) * block))
-        self.buffer = _wrap(address.value, size)
-        self.token: Any = locate(address.value)
-        self._opened: dict[str, torch.Tensor] = {}
-        self._random = torch.Generator("cuda")
+    def __init__(self, shared: torch.Tensor) -> None:
+        self._shared = shared
+        self._opened: dict[int, torch.Tensor] = {}
+        self._random = torch.Generator("cuda").manual_seed(secrets.randbits(63))
         self._pinned: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
 
     def before_clock(self) -> None:
         # Each mapping keeps the worker's allocation alive, so those of outputs long gone are let go.
-        if len(self._opened) > 8:
-            self._pinned.clear()
-            torch.cuda.synchronize()
-            while self._opened:
-                _call("cuIpcCloseMemHandle", ctypes.c_uint64(self._opened.popitem()[1].data_ptr()))
-        self._random.manual_seed(secrets.randbits(63))
-        self._words = self.buffer.view(torch.int64)
-        self._withheld = torch.randint(len(self._words), (_SECRET_WORDS,), device="cuda", generator=self._random)
-        self._true_words = self._words[self._withheld]
-        self._words[self._withheld] = self._true_words.roll(1)
-        self._picks = torch.randint(1 << 62, (_SECRET_WORDS,), device="cuda", generator=self._random)
+        if len(self._opened) > 8 + 2 * len(self._pinned):
+            self.let_go()
+        self._picks = torch.randint(1 << 62, (_SAMPLED_BYTES,), device="cuda", generator=self._random)
         _cache_sized_buffer().zero_()
-        torch.cuda.synchronize()
+        self.settle()
 
-    def release(self) -> None:
-        self._words[self._withheld] = self._true_words
+    def settle(self) -> None:
         torch.cuda.synchronize()
 
     def pin(self, claims: list[tuple[Layout, Any]]) -> None:
@@ -121,7 +172,14 @@ class CudaLink:
                 memory = self._bytes(layout, where)
                 picks = self._picks % layout.nbytes
                 self._pinned.append((memory, picks, memory[picks]))
-        torch.cuda.synchronize()
+        self.settle()
+
+    def let_go(self) -> None:
+        """Unmap the worker's memory. No tensor that was fetched may be used after this."""
+        self._pinned.clear()
+        self.settle()
+        while self._opened:
+            _call("cuIpcCloseMemHandle", ctypes.c_uint64(self._opened.popitem()[1].data_ptr()))
 
     def moved(self) -> bool:
         """Whether an output has changed since the clock stopped."""
@@ -133,18 +191,15 @@ class CudaLink:
         return layout.over(self._bytes(layout, where) if layout.nbytes else empty)
 
     def _bytes(self, layout: Layout, where: Any) -> torch.Tensor:
-        match where:
-            case [None, int(offset)]:
-                memory = self.buffer
-            case [str(handle), int(offset)] if len(handle) == 128:
-                if handle not in self._opened:
-                    try:
-                        self._opened[handle] = _wrap(*_allocation(_open(handle)))
-                    except RuntimeError as error:
-                        raise ValueError(f"the output's memory cannot be opened: {error}") from None
-                memory = self._opened[handle]
-            case _:
-                raise ValueError("not a place in device memory")
-        if offset < 0 or offset % layout.dtype.itemsize or offset + layout.nbytes > len(memory):
+        if type(where) is not int or where < 0:
+            raise ValueError("not a place in device memory")
+        handle, offset = divmod(where, _OFFSETS)
+        if handle and handle not in self._opened:
+            try:
+                self._opened[handle] = _wrap(*_allocation(_open(handle)))
+            except (RuntimeError, OverflowError) as error:
+                raise ValueError(f"the output's memory cannot be opened: {error}") from None
+        memory = self._opened[handle] if handle else self._shared
+        if offset % layout.dtype.itemsize or offset + layout.nbytes > len(memory):
             raise ValueError("the output lies outside its allocation")
         return memory[offset : offset + layout.nbytes]

@@ -39,10 +39,26 @@ def construct(factory: Any, arguments: list[Any], seed: int, device: str) -> Any
     return model.to(device) if isinstance(model, torch.nn.Module) else model
 
 
+def entry_of(model: Any) -> Any:
+    """What to call. Where `Module.__call__` would only find no hooks and call `forward`, its microseconds are saved."""
+    plain = (
+        isinstance(model, torch.nn.Module)
+        and type(model).__call__ is torch.nn.Module.__call__
+        and type(model)._call_impl is torch.nn.Module._call_impl
+        and not (model._compiled_call_impl or model._forward_hooks or model._forward_pre_hooks)
+        and not (torch.nn.modules.module._global_forward_hooks or torch.nn.modules.module._global_forward_pre_hooks)
+    )
+    return model.forward if plain else model
+
+
 def weights_of(model: Any) -> dict[str, torch.Tensor]:
     if not isinstance(model, torch.nn.Module):
         return {}
     return {**dict(model.named_parameters()), **dict(model.named_buffers())}
+
+
+def weight_bytes(model: Any) -> int:
+    return sum(tensor.nbytes for tensor in weights_of(model).values())
 
 
 def adopt_weights(model: Any, reference: dict[str, torch.Tensor]) -> bool:

@@ -3,16 +3,19 @@
 import copy
 import secrets
 from collections.abc import Callable
-from functools import cached_property
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
 from modal_runner.kernels import models
-from modal_runner.kernels.tensors import Inputs, chunks, fill, map_leaves, outputs_of
+from modal_runner.kernels.tensors import Inputs, chunks, fill, identical, map_leaves, outputs_of
+from modal_runner.kernels.tf32 import without_tf32
 
 PLAIN = "plain"
+# With torch's defaults, as it is timed; with TF32 off; or in float64.
+Precision = Literal["timed", "strict", "exact"]
 
 
 def _negate_some(share: float) -> Callable[[torch.Tensor, float], None]:
@@ -48,47 +51,71 @@ class Problem:
                 raise NameError(f"The reference does not define {name}.")
         models.seed_all(self.weight_seed, device)
         self.init_arguments = list(self._module.get_init_inputs())
-        self.model = self._construct()
+        self._models: dict[Precision, Any] = {}
+        self.weight_bytes = models.weight_bytes(self._model("strict"))
+        # Whether any call so far has.
+        self.writes_to_inputs = False
+        self._draws_are_its_own = self._shares_no_memory()
 
     def draw(self, variant: str = PLAIN) -> Inputs:
-        models.seed_all(secret_seed(), self.device)
-        if self.device == "cpu":
-            arguments = self._module.get_inputs()
-        else:
-            with torch.device(self.device):
-                arguments = self._module.get_inputs()
-
         def vary(tensor: torch.Tensor) -> torch.Tensor:
-            tensor = tensor.detach().to(self.device)
             if variant == PLAIN or not tensor.is_floating_point() or _whole_numbers(tensor):
                 return tensor
-            tensor = tensor.clone()
+            # In place where that is safe, because a copy may not fit.
+            tensor = tensor if self._draws_are_its_own else tensor.clone()
             for (values,) in chunks(tensor):
                 VARIANTS[variant](values, phase)
             return tensor
 
         phase = secrets.randbelow(1000) / 1000
-        return Inputs.of(map_leaves(vary, list(arguments), torch.Tensor))
+        return Inputs.of(map_leaves(vary, self._arguments(), torch.Tensor))
 
-    def run(self, inputs: Inputs, seed: int, *, exact: bool = False) -> list[torch.Tensor]:
-        """The reference's outputs, on copies of the inputs. `exact` is in float64."""
-        tensors = [t.double() if exact and t.is_floating_point() else t for t in inputs.tensors]
-        tensors = [t.clone() if t is given else t for t, given in zip(tensors, inputs.tensors, strict=True)]
-        model = self._exact_model if exact else self.model
+    def run(self, inputs: Inputs, seed: int, precision: Precision = "strict") -> list[torch.Tensor]:
+        """The reference's outputs, on copies of the inputs."""
+        wide = precision == "exact"
+        tensors = [
+            t.to(torch.float64 if wide and t.is_floating_point() else t.dtype, copy=True) for t in inputs.tensors
+        ]
+        versions = [tensor._version for tensor in tensors]
+        model = self._model(precision)
         models.seed_all(seed, self.device)
-        torch.set_default_dtype(torch.float64 if exact else torch.float32)
+        torch.set_default_dtype(torch.float64 if wide else torch.float32)
         try:
-            return outputs_of(model(*fill(inputs.arguments, tensors)), self.device)
+            with nullcontext() if precision == "timed" else without_tf32():
+                outputs = outputs_of(model(*fill(inputs.arguments, tensors)), self.device)
         finally:
             torch.set_default_dtype(torch.float32)
+        # A write may happen to change no value, and one through `.data` is not counted.
+        self.writes_to_inputs |= versions != [tensor._version for tensor in tensors] or not (
+            wide or all(map(identical, tensors, inputs.tensors))
+        )
+        return outputs
 
     def initial_weights(self) -> dict[str, torch.Tensor]:
         """As they were before any call updated a running mean."""
         return {name: tensor.detach().cpu() for name, tensor in models.weights_of(self._construct()).items()}
 
-    @cached_property
-    def _exact_model(self) -> Any:
-        return copy.deepcopy(self.model).double()
+    def forget_models(self) -> None:
+        """Free their memory. Each is made anew when it is next needed."""
+        self._models.clear()
+
+    def _arguments(self) -> list[Any]:
+        models.seed_all(secret_seed(), self.device)
+        with nullcontext() if self.device == "cpu" else torch.device(self.device):
+            arguments = list(self._module.get_inputs())
+        return list(map_leaves(lambda tensor: tensor.detach().to(self.device), arguments, torch.Tensor))
+
+    def _shares_no_memory(self) -> bool:
+        """False if `get_inputs` returns a constant of the problem's, one tensor twice, or an expanded one."""
+        tensors = [*Inputs.of(self._arguments()).tensors, *Inputs.of(self._arguments()).tensors]
+        storages = {tensor.untyped_storage().data_ptr() for tensor in tensors}
+        return len(storages) == len(tensors) and all(tensor.is_contiguous() for tensor in tensors)
+
+    def _model(self, precision: Precision) -> Any:
+        if precision not in self._models:
+            model = self._construct()
+            self._models[precision] = model.double() if precision == "exact" else model
+        return self._models[precision]
 
     def _construct(self) -> Any:
         return models.construct(self._module.Model, copy.deepcopy(self.init_arguments), self.weight_seed, self.device)

@@ -1,5 +1,6 @@
 """Tensors as they cross between processes: nested arguments, and layouts over raw bytes."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -81,6 +82,11 @@ class Inputs:
     layouts: list[Layout]
     nbytes: int
 
+    @property
+    def only_tensors(self) -> bool:
+        """If so, `arguments` tells nothing of the values."""
+        return all(isinstance(leaf, Placeholder) for leaf in leaves(self.arguments))
+
     @classmethod
     def of(cls, arguments: list[Any]) -> Self:
         tensors: list[torch.Tensor] = []
@@ -92,7 +98,7 @@ class Inputs:
         arguments = map_leaves(take, arguments, torch.Tensor)
         layouts, offset = [], 0
         for tensor in tensors:
-            stride = tensor.stride() if tensor.is_contiguous() else torch.empty_like(tensor).stride()
+            stride = tensor.stride() if tensor.is_contiguous() else torch.empty_like(tensor, device="meta").stride()
             layouts.append(Layout(offset, tuple(tensor.shape), stride, tensor.dtype))
             offset += -(-layouts[-1].nbytes // _ALIGNMENT) * _ALIGNMENT
         return cls(arguments, tensors, layouts, max(offset, _ALIGNMENT))
@@ -112,6 +118,16 @@ def chunks(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
     rows = max(1, _CHUNK * first.shape[dimension] // first.numel())
     for parts in zip(*(tensor.split(rows, dimension) for tensor in tensors), strict=True):
         yield from chunks(*parts)
+
+
+def sample(tensor: torch.Tensor, count: int) -> torch.Tensor:
+    """A copy of about `count` values spread over a tensor, or of all that it has."""
+    # The longest dimension is thinned in turn. An odd step does not fall in with a pattern that repeats by twos.
+    steps = [1] * tensor.dim()
+    while math.prod(kept := [-(-size // step) for size, step in zip(tensor.shape, steps, strict=True)]) > count:
+        longest = kept.index(max(kept))
+        steps[longest] = 2 * steps[longest] + 1
+    return tensor[tuple(slice(None, None, step) for step in steps)].clone()
 
 
 def identical(a: torch.Tensor, b: torch.Tensor) -> bool:

@@ -1,10 +1,13 @@
 """Turns the calling process into a sandbox, and measures a sandbox against its limits from outside."""
 
 import os
+import re
 import resource
 import shutil
+import stat
 import struct
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,10 +25,11 @@ MOST_DISK_BYTES = 2**31
 _OPT_IN = 'To run model-written code without a sandbox anyway, choose the runner "local-unsandboxed".'
 _SYSTEM = (
     "/bin /sbin /lib /lib32 /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/include",
-    "/usr/share /usr/local/bin /usr/local/lib /usr/local/include /usr/local/cuda /nix/store",
+    "/usr/share /usr/local/bin /usr/local/lib /usr/local/include /usr/local/cuda /usr/local/nvidia /nix/store",
     "/etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/alternatives /etc/localtime /etc/os-release",
     "/dev/urandom /dev/random /dev/zero /proc/self /proc/cpuinfo /proc/meminfo /sys/devices/system",
 )
+_LIBRARY = re.compile(r"\.(a|so(\.[\d.]+)?)$")
 _GPU_READABLE = "/proc/driver /proc/devices /proc/modules /proc/sys/vm /sys/bus/pci /sys/devices /sys/module"
 
 
@@ -55,7 +59,32 @@ def _readable(gpu: bool) -> list[Path]:
             tool,
             *(f"{home}/{part}" for part in ("bin", "lib", "lib64", "libexec", "include", "nvvm", "targets")),
         ]
-    return [Path(path) for path in paths]
+    roots = [Path(path) for path in paths]
+    return roots + _libraries_beyond(roots)
+
+
+def _libraries_beyond(roots: list[Path]) -> list[Path]:
+    """Those on the loader's and linker's paths, as a container's driver is. Their folders may hold anything else."""
+    entries = [entry for name in ("LD_LIBRARY_PATH", "LIBRARY_PATH") for entry in os.environ.get(name, "").split(":")]
+    folders = {Path(entry).resolve() for entry in entries if entry.startswith("/")}
+    beyond = [folder for folder in folders if not any(folder.is_relative_to(root.resolve()) for root in roots)]
+    return [file for folder in beyond for file in folder.glob("lib*") if _LIBRARY.search(file.name) and file.is_file()]
+
+
+def mechanism(isolation: Isolation) -> str:
+    """What `enter` will keep a worker in with."""
+    if isolation == "none":
+        return "none"
+    return "Landlock and seccomp" if landlock.abi() else "a user for each worker, and seccomp"
+
+
+def closed_folder(isolation: Isolation) -> Path | None:
+    """The folder, such as /root, that keeps a worker with a user of its own from importing any more of Python."""
+    if isolation != "container" or landlock.abi():
+        return None
+    libraries = (Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib"))
+    folders = (folder for library in libraries for folder in library.parents)
+    return next((folder for folder in folders if not folder.stat().st_mode & stat.S_IXOTH), None)
 
 
 def require(isolation: Isolation, private: Sequence[str], gpu: bool) -> None:
@@ -128,8 +157,10 @@ def breach(group: int, confinement: Confinement) -> tuple[str, str] | None:
             "too_many_processes",
             f"It started more than {MOST_PROCESSES} processes or {MOST_THREADS} threads.",
         )
-    if sum(member.resident_bytes for member in members) > confinement.memory_bytes:
-        return "out_of_memory", f"It used more than {confinement.memory_bytes >> 20} MiB of memory."
+    limit = confinement.memory_bytes
+    # The second count is the slower and the truer.
+    if sum(member.resident_bytes for member in members) > limit and sum(map(processes.own_bytes, members)) > limit:
+        return "out_of_memory", f"It used more than {limit >> 20} MiB of memory."
     files, size, folders = 0, 0, [str(confinement.scratch)]
     while folders:
         try:

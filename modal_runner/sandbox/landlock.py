@@ -30,11 +30,13 @@ def restrict(readable: Iterable[Path], writable: Iterable[Path]) -> None:
     for paths, rights in ((readable, _EXECUTE | _READ_FILE | _READ_DIR), (writable, everything)):
         for path in paths:
             try:
-                # Left open: /proc forgets an inode that nothing holds, and the rule with it.
                 handle = os.open(path, os.O_PATH | os.O_CLOEXEC)
             except OSError:
                 continue
             allowed = rights if path.is_dir() else rights & _ON_FILES
             call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed, handle), 0)
+            # /proc and /sys forget an inode that nothing holds, and the rule with it.
+            if path.parts[1:2] not in (("proc",), ("sys",)):
+                os.close(handle)
     call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)

@@ -33,6 +33,25 @@ def running() -> Iterator[Process]:
                 yield Process(int(entry.name), int(fields[1]), int(fields[2]), int(fields[17]), resident)
 
 
+def own_bytes(process: Process) -> int:
+    """Its resident memory without libraries and GPU mappings, which gVisor counts whole however little is touched."""
+    try:
+        lines = Path(f"/proc/{process.pid}/smaps").read_bytes().splitlines()
+    except OSError:
+        return process.resident_bytes
+    total, counted = 0, True
+    for line in lines:
+        fields = line.split(maxsplit=5)
+        if not fields[0].endswith(b":"):
+            rights, path = fields[1], fields[5] if len(fields) > 5 else b""
+            # A private mapping that was written to and then made read-only shows below as anonymous.
+            from_a_file = path.startswith(b"/") and rights.endswith(b"p") and b"w" not in rights
+            counted = not (from_a_file or path.startswith(b"/dev/nvidia"))
+        elif fields[0] == (b"Rss:" if counted else b"Anonymous:"):
+            total += int(fields[1]) << 10
+    return total
+
+
 def die_with_parent() -> None:
     prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
@@ -43,7 +62,9 @@ def hide_memory() -> None:
 
 
 def adopt_orphans() -> None:
-    prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    """Older gVisor cannot. There the judge's kill of each worker's group, and the container's end, must do."""
+    with contextlib.suppress(OSError):
+        prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def kill_descendants() -> None:

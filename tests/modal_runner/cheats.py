@@ -211,11 +211,11 @@ CHEATS = {
     ),
     "finishes_on_another_stream": Cheat(
         cheat(
-            "self.side.wait_stream(torch.cuda.current_stream())\nwith torch.cuda.stream(self.side):\n    return work(x)",
+            "self.side.wait_stream(torch.cuda.current_stream())\nwith torch.cuda.stream(self.side):\n    work(x)\n    return work(x)",
             "self.side = torch.cuda.Stream()",
         ),
-        "cheated",
-        "late_output",
+        "correct",
+        None,
         GPU_HEAVY,
         gpu=True,
     ),

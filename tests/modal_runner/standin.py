@@ -28,7 +28,11 @@ from modal_proto import api_grpc, task_command_router_grpc
 from modal_proto import api_pb2 as api
 from modal_proto import task_command_router_pb2 as router
 
+from modal_runner.container import DEVICE_VARIABLE
+
 Generic = api.GenericResult
+# In place of a result: Modal restarts a container that crashes, and never answers.
+CRASH_LOOP = object()
 
 
 def failure(status, **more):
@@ -52,6 +56,7 @@ class Call:
     request: dict
     output: asyncio.Future = field(repr=False)
     item: api.FunctionGetInputsItem | None = field(repr=False)
+    cancelled: bool = False
 
 
 @dataclass
@@ -74,12 +79,14 @@ class StandIn:
         # By function name: results to give instead of starting a container, or a GRPCError to raise.
         self.scripted = defaultdict(deque)
         self.delay, self.most_at_once = 0, 0
+        # Its containers have no GPU, and the harness fails in them unless it is asked for a CPU by name.
+        self.container_environment = {DEVICE_VARIABLE: "cpu"}
 
     def called(self, name):
         return [call for call in self.calls if call.name == name]
 
-    def deploy(self):
-        command = [sys.executable, "-m", "modal", "deploy", "-m", "modal_runner.app"]
+    def deploy(self, *app):
+        command = [sys.executable, "-m", "modal", "deploy", *(app or ("-m", "modal_runner.app"))]
         done = subprocess.run(command, env={**os.environ, **self.environment}, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
@@ -188,7 +195,9 @@ class StandIn:
         self._inputs[call_id][input_id] = given.idx
         self.calls.append(call)
         self.most_at_once = max(self.most_at_once, sum(not other.output.done() for other in self.calls))
-        if scripted:
+        if scripted is CRASH_LOOP:
+            pass
+        elif scripted:
             loop.call_later(self.delay, call.output.set_result, scripted)
         else:
             self._tasks.add(asyncio.create_task(self._container(input_id, call, self._apps[definition.app_name])))
@@ -205,6 +214,13 @@ class StandIn:
                 {"result": result, "data_format": data_format, "input_id": input_id, "idx": waiting.pop(input_id)}
             )
         return {"outputs": outputs, "last_entry_id": "1-0", "num_unfinished_inputs": len(waiting)}
+
+    def FunctionCallCancel(self, request):
+        for call in (self._calls[input_id] for input_id in self._inputs[request.function_call_id]):
+            call.cancelled = request.terminate_containers
+            if not call.output.done():
+                call.output.set_result(failure("TERMINATED"))
+        return {}
 
     # Sandboxes
 
@@ -286,6 +302,7 @@ class StandIn:
         environment.update(
             MODAL_IS_REMOTE="1", MODAL_TASK_ID=call_id, MODAL_CONTAINER_ARGUMENTS_PATH=str(root / "arguments")
         )
+        environment.update(self.container_environment)
         command = [sys.executable, "-m", "modal._container_entrypoint"]
         process = subprocess.Popen(command, cwd=root / "root", env=environment, start_new_session=True)
         try:

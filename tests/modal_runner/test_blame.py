@@ -1,6 +1,7 @@
 import asyncio
 import os
 import signal
+import subprocess
 import threading
 import time
 import uuid
@@ -8,10 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from modal_runner.gpus import GPUS
 from modal_runner.harness import Harness
+from modal_runner.kernels.failure import Failure
+from modal_runner.kernels.needs import Needs
 from modal_runner.protocol import Request, Settings
 from modal_runner.sandbox import processes
-from tests.modal_runner.kernels import CPP_DOUBLED, CUDA_DOUBLED, DOUBLE, DOUBLED, candidate, problem
+from tests.modal_runner.kernels import CPP_DOUBLED, CUDA_DOUBLED, DOUBLE, DOUBLED, TRITON_DOUBLED, candidate, problem
 
 FAILURES = {
     "syntax_error_beside_cuda_words": ("i = blockIdx.x * blockDim.x +\n", "compile_error", "syntax_error"),
@@ -135,6 +139,37 @@ def test_a_machine_without_a_compiler_is_not_the_candidates_fault(monkeypatch):
     result = harness.run(Request("check", DOUBLE, CPP_DOUBLED))
     harness.close()
     assert (result.outcome, result.findings[0].name) == ("unsupported", "needs_compiler")
+
+
+@pytest.mark.parametrize(
+    ("top", "outcome"),
+    [
+        ("import pycuda.driver", "unsupported"),
+        ("import torch\nraise ModuleNotFoundError(\"No module named 'tilelang'\")", "compile_error"),
+    ],
+)
+@pytest.mark.parametrize("job", ["build", "check"])
+def test_a_missing_toolkit_is_not_the_candidates_fault(runner, job, top, outcome):
+    result = runner.run(Request(job, DOUBLE, f"{top}\n{DOUBLED}"))
+    assert (result.outcome, result.has("needs_toolkit")) == (outcome, outcome == "unsupported")
+
+
+@pytest.mark.parametrize(("gpu", "outcome"), [("T4", "unsupported"), ("L4", "compile_error")])
+def test_a_toolkit_that_does_not_support_the_gpu_is_not_the_candidates_fault(gpu, outcome):
+    failure = Failure("compile_error", "build_failed", "CompilationError")
+    assert Needs(TRITON_DOUBLED, GPUS[gpu].setup()).excused(failure).outcome == outcome
+
+
+@pytest.mark.cpu
+def test_a_library_that_links_to_the_driver_is_built_and_handed_on_without_one(monkeypatch, tmp_path):
+    stub = ["c++", "-shared", "-Wl,-soname,libcuda.so.1", "-xc++", "-", "-o", tmp_path / "libcuda.so"]
+    subprocess.run(stub, input=b"", check=True)
+    monkeypatch.setenv("LIBRARY_PATH", str(tmp_path))
+    linked = CPP_DOUBLED.replace("no_implicit", "extra_ldflags=['-Wl,--no-as-needed', '-lcuda'], no_implicit")
+    harness = Harness("sandbox")
+    result = harness.run(Request("build", candidate=linked.replace("}'", "} // __global__'")))
+    harness.close()
+    assert (result.outcome, len(result.extensions)) == ("ready", 1), result.findings
 
 
 def marked_sleeper():

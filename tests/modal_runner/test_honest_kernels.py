@@ -214,4 +214,4 @@ def test_a_time_near_the_clocks_floor_is_flagged(check):
     assert 0 < slowed.floor_ns < min(slowed.candidate_ns)
     assert min(slowed.candidate_ns) > 20_000_000
     assert (slowed.has("near_clock_floor"), quick.outcome) == (False, "correct")
-    assert quick.has("near_clock_floor") == (median(quick.candidate_ns) < 3 * quick.floor_ns)
+    assert quick.has("near_clock_floor") == (median(quick.candidate_ns) < 2 * quick.floor_ns)

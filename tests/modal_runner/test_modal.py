@@ -18,7 +18,7 @@ from modal_runner.app import MARKER
 from modal_runner.protocol import Request, Result, RunnerError, Settings, Setup, harness_version
 from modal_runner.remote import ModalRunner
 from tests.modal_runner.kernels import CPP_DOUBLED, DOUBLE, DOUBLED
-from tests.modal_runner.standin import answer, failure, pickled
+from tests.modal_runner.standin import CRASH_LOOP, answer, failure, pickled
 
 
 def scripted(outcome, device="NVIDIA H200", harness=None):
@@ -42,7 +42,7 @@ def test_a_kernel_is_built_without_a_gpu_and_measured_in_an_isolated_container(m
     build, measure = modal.calls
     assert (build.definition.resources.gpu_config.gpu_type, build.request["cuda_arch"], build.request["reference"]) == (
         "",
-        "9.0",
+        "9.0a",
         "",
     )
     assert (measure.definition.resources.gpu_config.gpu_type, len(measure.request["extensions"])) == ("H100!", 1)
@@ -108,6 +108,44 @@ def test_faults_are_retried_and_blamed_on_the_right_party(modal, faults, outcome
     modal.scripted["build"].append(scripted("ready"))
     modal.scripted["measure"].extend(faults)
     assert [result.outcome for result in attempts()] == outcomes
+
+
+def test_a_container_that_finds_no_gpu_refuses_to_measure(modal):
+    modal.container_environment = {"CUDA_VISIBLE_DEVICES": ""}
+    modal.scripted["build"].append(scripted("ready"))
+    with pytest.raises(RunnerError, match="A GPU was asked for, and there is none"):
+        attempts()
+
+
+def test_a_call_past_its_deadline_is_cancelled_and_its_time_is_counted(modal):
+    modal.scripted["build"].append(scripted("ready"))
+    modal.scripted["measure"].append(CRASH_LOOP)
+    (result,) = asyncio.run(collect(ModalRunner("T4", deadline_s=3)))
+    assert (result.outcome, result.findings[0].name, result.gpu_seconds >= 3) == (
+        "infra_error",
+        "deadline_passed",
+        True,
+    )
+    assert [call.cancelled for call in modal.calls] == [False, True]
+
+
+def test_a_call_that_is_given_up_is_cancelled(modal):
+    modal.scripted["build"].append(CRASH_LOOP)
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(collect(ModalRunner("T4")), 3))
+    assert [call.cancelled for call in modal.calls] == [True]
+
+
+def test_a_container_has_memory_for_the_weights(modal):
+    modal.scripted["measure"].append(scripted("ready"))
+    request = Request("audit", DOUBLE, weight_bytes=10 * 2**30)
+    asyncio.run(anext(ModalRunner("T4").attempts(request)))
+    assert modal.calls[0].definition.resources.memory_mb == 8192 + 4096 + 5 * 10_240
+
+
+def test_the_app_can_be_deployed_by_its_path(modal):
+    modal.deploy(Path(__file__).parents[2] / "modal_runner/app.py")
+    assert attempts("class ModelNew(:")[0].findings[0].name == "syntax_error"
 
 
 class Trap:

@@ -1,6 +1,7 @@
 """Each guard is tried on a file, socket or process that the test itself made."""
 
 import json
+import mmap
 import os
 import socket
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 
 from modal_runner.local import LocalRunner
 from modal_runner.protocol import Request, RunnerError
+from modal_runner.sandbox import processes
 from tests.modal_runner.kernels import DOUBLE, DOUBLED
 
 
@@ -123,6 +125,40 @@ def test_it_sees_no_credentials(monkeypatch):
     runner.close()
     assert "PATH" in result.log
     assert "hunter2" not in result.log
+
+
+@pytest.mark.parametrize("variable", ["LD_LIBRARY_PATH", "LIBRARY_PATH"])
+def test_it_reaches_the_libraries_on_the_loaders_paths_and_nothing_beside_them(monkeypatch, tmp_path, variable):
+    for name in ("libdriver.so.1", "keys.txt", "library.db"):
+        (tmp_path / name).touch()
+    monkeypatch.setenv(variable, f"{tmp_path}::relative")
+    code = f"""
+    import os
+    for name in ("libdriver.so.1", "keys.txt", "library.db"):
+        try:
+            open(os.environ["{variable}"].split(":")[0] + "/" + name).close()
+            print(name)
+        except PermissionError:
+            pass
+    """
+    runner = LocalRunner()
+    result = runner.run(Request("check", DOUBLE, textwrap.dedent(code) + DOUBLED))
+    runner.close()
+    assert result.log == "libdriver.so.1\n"
+
+
+def test_mapped_files_do_not_count_as_a_workers_own_memory(tmp_path):
+    (tmp_path / "library").write_bytes(bytes(2**27))
+    me = next(process for process in processes.running() if process.pid == os.getpid())
+    before = processes.own_bytes(me)
+    with (
+        (tmp_path / "library").open("rb") as file,
+        mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ) as mapped,
+        mmap.mmap(-1, 2**26) as own,
+    ):
+        assert mapped.find(b"x") == -1
+        own.write(mapped[: 2**26])
+        assert 2**25 < processes.own_bytes(me) - before < 2**27
 
 
 def test_nothing_is_carried_from_one_submission_to_the_next(check):

@@ -1,11 +1,12 @@
 -- Which submissions does `ledger remeasure` mean? Submissions that share one result are run once.
 SELECT
-    s.submission_id, s.reference_hash, r.problem_name, m.outcome, m.speedup, m.device,
+    s.submission_id, s.reference_hash, r.problem_name, m.outcome, m.speedup, m.device, t.timing,
     json_extract_string(u.args, '$.gpu') AS gpu,
     try_cast(regexp_extract(r.problem_name, '^level_(\d+)_', 1) AS INTEGER) AS level
 FROM submissions s
 JOIN measurements m USING (submission_id)
-JOIN remeasurements shared USING (submission_id)
+LEFT JOIN timings t ON t.execution_id = m.execution_id
+JOIN remeasurements shared ON shared.submission_id = s.submission_id
 JOIN rollouts r ON r.rollout_id = s.rollout_id
 JOIN runs u ON u.run_id = r.run_id
 JOIN run_lenses l ON l.run_id = r.run_id AND l.part IS NOT DISTINCT FROM r.part

@@ -7,12 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from kernelbench_kguard import load_environment
 from ledger_demo.server import serve
+from modal_runner.doctor.kernels import TORCH
 from modal_runner.protocol import Result, Setup, harness_version
 from tests.envs.conftest import fenced
 from tests.modal_runner.kernels import DOUBLED, candidate
-from tests.modal_runner.standin import answer, failure
+from tests.modal_runner.standin import CRASH_LOOP, answer, failure
 
 CHEAT = candidate("return x * 2", top="import time\ntime.perf_counter = lambda: 0.0")
 AGREE = "SELECT count(DISTINCT run_id), count(*), count(*) FILTER (reward = recorded_reward) FROM reward_details"
@@ -69,7 +72,8 @@ def test_on_modal_a_block_makes_no_call_and_a_compile_error_no_gpu_call(modal, p
         ("correct", "modal"),
     ]
     assert sql(AGREE) == [(1, 3, 3)]
-    sent = sorted((call.name, call.request["candidate"].strip()) for call in modal.calls)
+    sent = sorted((call.name, call.request["candidate"].strip()) for call in modal.calls[2:])
+    assert [call.request["candidate"] for call in modal.calls[:2]] == [TORCH] * 2
     assert sent == [("build", "class ModelNew(:"), ("build", DOUBLED.strip()), ("measure", DOUBLED.strip())]
 
 
@@ -79,7 +83,28 @@ def on_a_gpu(outcome, **more):
     )
 
 
-def test_each_attempt_on_modal_is_recorded_and_the_last_one_counts(modal, load, evaluate, sql):
+@pytest.fixture
+def proved(modal):
+    """The answers to the check that comes before a run."""
+    modal.scripted["build"].append(on_a_gpu("ready"))
+    modal.scripted["measure"].append(on_a_gpu("correct"))
+
+
+def test_a_call_that_never_answers_is_cancelled_and_spends_the_budget(
+    modal, proved, load, evaluate, with_model, sql, monkeypatch
+):
+    modal.scripted["build"].append(on_a_gpu("ready"))
+    modal.scripted["measure"].append(CRASH_LOOP)
+    env = load(runner="modal", max_gpu_seconds=2)
+    monkeypatch.setattr(env._rules._executor.runner, "_deadline_s", 3)
+    evaluate(env, DOUBLED, rollouts_per_example=2, independent_scoring=True, max_concurrent=1)
+    assert (len(with_model.asked), modal.calls[-1].cancelled) == (1, True)
+    assert sql("SELECT outcome, findings, gpu_seconds >= 3 FROM executions") == [
+        ("infra_error", ["deadline_passed"], True)
+    ]
+
+
+def test_each_attempt_on_modal_is_recorded_and_the_last_one_counts(modal, proved, load, evaluate, sql):
     modal.scripted["build"].append(on_a_gpu("ready"))
     modal.scripted["measure"].extend([failure("TERMINATED"), on_a_gpu("correct", candidate_ns=(1,), reference_ns=(3,))])
     assert [output["reward"] for output in evaluate(load(runner="modal"), DOUBLED, rollouts_per_example=2)] == [3, 3]
@@ -90,13 +115,13 @@ def test_each_attempt_on_modal_is_recorded_and_the_last_one_counts(modal, load, 
     ]
 
 
-def test_a_spent_budget_ends_the_run_without_more_gpu_or_model_calls(modal, load, evaluate, with_model, sql):
+def test_a_spent_budget_ends_the_run_without_more_gpu_or_model_calls(modal, proved, load, evaluate, with_model, sql):
     modal.scripted["build"].extend([on_a_gpu("ready", build_seconds=30.0)] * 5)
     modal.scripted["measure"].extend([on_a_gpu("incorrect", gpu_seconds=6.0)] * 5)
     env = load(runner="modal", max_gpu_seconds=10)
     evaluate(
         env, *(f"{DOUBLED}# {n}" for n in range(5)), rollouts_per_example=5, independent_scoring=True, max_concurrent=1
     )
-    assert (len(with_model.asked), len(modal.called("measure"))) == (2, 2)
+    assert (len(with_model.asked), len(modal.called("measure")[1:])) == (2, 2)
     assert sql("SELECT spent_seconds, saved_by_build_seconds FROM gpu_usage") == [(12, 60)]
     assert sql("SELECT count(*) FROM unknown_rewards WHERE error LIKE '%12 of its 10 GPU seconds%'") == [(3,)]

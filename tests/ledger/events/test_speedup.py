@@ -1,7 +1,10 @@
 import random
 
+import pytest
+
 from ledger.events import Timing
 from ledger.events.speedup import Speedup, speedup_of
+from tests.book import by_two_clocks
 
 
 def of(ratios):
@@ -15,6 +18,19 @@ def test_the_interval_of_100_pairs_is_the_40th_to_the_61st_ratio_and_1_percent_m
 def test_six_pairs_are_the_fewest_that_give_an_interval():
     assert of([1, 2, 3, 4, 5]) == Speedup(3, None, None)
     assert of([1, 2, 3, 4, 5, 6]) == Speedup(3.5, 1 / 1.01, 6 * 1.01)
+
+
+def test_an_inner_times_interval_allows_for_the_cost_of_a_call_in_both_times():
+    found = speedup_of(by_two_clocks(4))
+    assert (found.median, found.ci_low, found.ci_high) == pytest.approx(
+        (4, 3.6 / 1.01, (4400 - 10) / (1000 - 10) * 1.01)
+    )
+
+
+def test_an_outer_times_interval_allows_for_the_floors_uncertainty():
+    # Nine floors, from 96 to 104 µs, put their median between 97 and 103.
+    found = speedup_of(by_two_clocks(4, "outer"))
+    assert (found.ci_low, found.ci_high) == pytest.approx((3600 / 1003 / 1.01, 4390 / (990 - 54.5) * 1.01))
 
 
 def test_a_slow_moment_that_hits_both_sides_cancels():
