@@ -21,7 +21,7 @@ PAIRS = [(200, 50), (50, 200), (5000, 50), (400, 100), (100, 400), (300, 300), (
 SHARES = (0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 
 
-def main(repeats="20"):
+def main(repeats="10"):
     runner, repeats = LocalRunner(in_container=os.getuid() == 0), int(repeats)
     print(runner.setup())
 

@@ -9,11 +9,11 @@ import modal
 
 from modal_runner import container
 from modal_runner.gpus import IMAGE_VERSIONS
-from modal_runner.protocol import harness_version
+from modal_runner.protocol import source_digest
 
 APP_NAME = "rollout-ledger"
 # A caller finds out whether its own harness is the one deployed by looking this name up, which starts no container.
-MARKER = f"harness_{harness_version()}"
+MARKER = f"harness_{source_digest()}"
 
 image = (
     modal.Image.from_registry("nvidia/cuda:13.0.2-devel-ubuntu24.04", add_python="3.12")

@@ -12,6 +12,7 @@ import tempfile
 import threading
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 from modal_runner.protocol import Device, Finding, Isolation, Request, Result, RunnerError, failed
 
@@ -58,8 +59,7 @@ class Harness:
     def run(self, request: Request, core: int | None = None) -> Result:
         """Raises RunnerError if the sandbox cannot be had."""
         tried = [result := self._ask(request, core)]
-        # A busy machine can slow the reference too. Only a candidate that it happens beside twice is accused.
-        if result.has("slowed_the_reference"):
+        if _may_be_noise(result):
             tried.append(result := self._ask(request, core))
         elif request.job == "check" and any(map(result.has, _DISPUTED)):
             tried.append(control := self._ask(request.without_candidate(), core))
@@ -106,6 +106,14 @@ class Harness:
         if "refused" in answer:
             raise RunnerError(answer["refused"])
         return Result.from_json(answer)
+
+
+def _may_be_noise(result: Result) -> bool:
+    """A busy machine can slow the reference, or one worker's round trip. Only what happens twice stands."""
+    if result.clocks and result.clocks.scored == "outer":
+        # Noise cannot make a time vanish.
+        return median(result.clocks.candidate_inner_ns) > median(result.candidate_ns) / 4
+    return result.has("slowed_the_reference")
 
 
 def _after_a_second_try(result: Result) -> Result:

@@ -22,9 +22,17 @@ class RunnerError(Exception):
     """The runner cannot work at all, so no retry will help. The message says how to fix it."""
 
 
-@cache
 def harness_version() -> str:
-    """Changes with any of the source that decides a result, so results of other harnesses are never reused."""
+    """Results are reused only within one version, so it must change whenever a verdict or a time would.
+
+    `tests/golden` holds each version's answers.
+    """
+    return "2"
+
+
+@cache
+def source_digest() -> str:
+    """Changes with any of the source. A deployment must match its caller exactly, since they share this protocol."""
     root = Path(__file__).parent
     digest = hashlib.sha256()
     for path in sorted(root.rglob("*.py")):

@@ -36,6 +36,8 @@ class Call:
     times: Times
     claims: list[tuple[Layout, Any]]
     left_a_thread: bool
+    # How much of the outer time the judge spent on mapping memory that it had not seen before.
+    mapping_ns: int
 
 
 class Contestant:
@@ -94,7 +96,8 @@ class Contestant:
         self._link.before_clock()
         outer, (claims, left_a_thread, inner) = self._exchange("call", (self._withheld,))
         # A time that cannot be true counts as no time at all, which the judge's clock will not support.
-        return Call(Times(inner if type(inner) is int and 0 < inner <= outer else 0, outer), claims, left_a_thread)
+        times = Times(inner if type(inner) is int and 0 < inner <= outer else 0, outer)
+        return Call(times, claims, left_a_thread, self._link.mapping_ns)
 
     def outputs(self, call: Call) -> list[torch.Tensor]:
         try:

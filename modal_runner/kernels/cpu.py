@@ -47,6 +47,8 @@ def timed(function: Callable[..., Any], arguments: list[Any]) -> tuple[Any, int]
 class CpuLink:
     """The judge's side."""
 
+    mapping_ns = 0
+
     def __init__(self, pid: int) -> None:
         self._memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
 

@@ -7,6 +7,7 @@ inputs, some of whose words were false until then, and it samples the outputs at
 import contextlib
 import ctypes
 import secrets
+import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -150,6 +151,7 @@ class CudaLink:
 
     def __init__(self, shared: torch.Tensor) -> None:
         self._shared = shared
+        self.mapping_ns = 0
         self._opened: dict[int, torch.Tensor] = {}
         self._random = torch.Generator("cuda").manual_seed(secrets.randbits(63))
         self._pinned: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
@@ -166,7 +168,7 @@ class CudaLink:
         torch.cuda.synchronize()
 
     def pin(self, claims: list[tuple[Layout, Any]]) -> None:
-        self._pinned = []
+        self._pinned, self.mapping_ns = [], 0
         for layout, where in claims:
             if layout.nbytes:
                 memory = self._bytes(layout, where)
@@ -195,10 +197,12 @@ class CudaLink:
             raise ValueError("not a place in device memory")
         handle, offset = divmod(where, _OFFSETS)
         if handle and handle not in self._opened:
+            started = time.perf_counter_ns()
             try:
                 self._opened[handle] = _wrap(*_allocation(_open(handle)))
             except (RuntimeError, OverflowError) as error:
                 raise ValueError(f"the output's memory cannot be opened: {error}") from None
+            self.mapping_ns += time.perf_counter_ns() - started
         memory = self._opened[handle] if handle else self._shared
         if offset % layout.dtype.itemsize or offset + layout.nbytes > len(memory):
             raise ValueError("the output lies outside its allocation")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
 import torch
 
@@ -47,7 +48,7 @@ class Rounds:
         self._threads_left = 0
         self._outputs = 1
         self._capacity = problem.draw().nbytes
-        self._drawing = 0
+        self._drawing, self._borrows = 0, False
         if self._gpu:
             cuda.give_back()
         common = self._allocate(files[0])
@@ -98,9 +99,10 @@ class Rounds:
 
     def _deal(self, variant: str, seed: int, contestants: list[Contestant], kernel: Kernel) -> Inputs:
         """New inputs in the shared memory. The judge's own draw is gone before any call is made."""
-        # Where there is no room for the draw, it borrows what the reference has cached.
+        # Once there is no room for the draw, it borrows what the reference has cached: each time, so calls stay alike.
+        self._borrows = self._borrows or (self._gpu and not cuda.has_room(self._drawing))
         with blameless():
-            borrowed = self._reference.give_back() if self._gpu and not cuda.has_room(self._drawing) else 0
+            borrowed = self._reference.give_back() if self._borrows else 0
         drawn = inputs = self._problem.draw(variant)
         if drawn.nbytes > self._capacity:
             raise Failure("infra_error", "reference_failed", "The problem's inputs change size from call to call.")
@@ -134,7 +136,8 @@ class Rounds:
         if self._reference_changed and self._candidate.inputs is self._reference.inputs:
             detail = "The inputs changed during the reference's call, though it had left them alone in the audit."
             raise Failure("infra_error", "reference_failed", detail)
-        return call
+        # Memory that was borrowed comes back as a new mapping, which is no part of a candidate's floor.
+        return replace(call, times=replace(call.times, outer=call.times.outer - call.mapping_ns))
 
     def _verify(self, call: Call, expected: list[torch.Tensor], inputs: Inputs, variant: str, seed: int) -> None:
         _require_layout(call, expected)

@@ -13,7 +13,7 @@ from modal_runner.kernels.problem import secret_seed
 from modal_runner.kernels.tensors import Inputs, Layout
 
 _WORD = 4
-_PIECE_WORDS = 1 << 20
+_PIECE_WORDS = 1 << 22
 _WITHHELD_WORDS = 1 << 14
 # A float32's fraction. Changed there, a value still looks like its neighbours.
 _FRACTION = 1 << 23

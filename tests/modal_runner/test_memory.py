@@ -23,7 +23,7 @@ def loaded(tensors, withheld):
 
 def mixed():
     return [
-        torch.rand(1500, 1500).T,
+        torch.rand(2100, 2100).T,
         torch.rand(7) > 0.5,
         torch.rand(9, 9)[::2, 1:].half(),
         torch.empty(0, 3),
@@ -62,7 +62,7 @@ def test_the_true_inputs_are_at_no_moment_in_shared_memory_before_their_release(
     ids=["one value", "two signs", "a swap"],
 )
 def test_any_change_to_an_input_is_seen_without_a_second_copy(change):
-    shared, inputs = loaded([torch.rand(9), torch.rand(1500, 1500)], withheld=False)
+    shared, inputs = loaded([torch.rand(9), torch.rand(2100, 2100)], withheld=False)
     change(shared.load(inputs).tensors[1])
     assert shared.changed() == {1}
 

@@ -78,6 +78,15 @@ def test_it_is_measured_again_before_it_is_accused_of_slowing_the_reference(monk
     assert (Harness("sandbox").run(Request("check", DOUBLE, DOUBLED)).outcome, answers) == (outcome, [])
 
 
+@pytest.mark.parametrize(("says", "tries"), [(300, 1), (200, 2), (0, 1)])
+def test_an_inner_time_that_narrowly_lacks_support_is_measured_again(monkeypatch, says, tries):
+    timed, asked = scored(calls(300, says), calls(300), calls(10)), []
+    result = Result("correct", candidate_ns=timed.candidate_ns, clocks=timed.clocks)
+    monkeypatch.setattr(Harness, "_ask", lambda *_: asked.append(1) or result)
+    Harness("sandbox").run(Request("check", DOUBLE, DOUBLED))
+    assert len(asked) == tries
+
+
 def test_both_clocks_and_the_floor_are_kept_for_every_call(check):
     clocks = check(DOUBLE, DOUBLED, perf_trials=60).clocks
     assert list(map(len, (clocks.candidate_inner_ns, clocks.candidate_outer_ns, clocks.reference_outer_ns))) == [60] * 3
