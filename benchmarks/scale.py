@@ -23,8 +23,9 @@ import appends
 import workload
 
 from ledger import events as ev
-from ledger.api import open_views
+from ledger.analytics.lens import LensChoice
 from ledger.events.record import derive_id
+from ledger.lenses import open_views
 from ledger.store import Store
 from ledger.store.writer import Append, Batch
 
@@ -105,7 +106,7 @@ def seconds(work, repeats):
 def ask(path, query):
     """Opens the ledger, makes the views and reads the whole answer."""
     store = Store(path)
-    table = open_views(store, **LENS).query(query).read_all()
+    table = open_views(store, LensChoice(**LENS)).query(query).read_all()
     store.close()
     return table
 

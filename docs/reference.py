@@ -1,20 +1,24 @@
 """Writes the commands' and views' reference pages from the code: `make docs`. A test fails when they are stale."""
 
-import re
-import tempfile
 import typing
 from pathlib import Path
 
 import typer
 
-import ledger
-from ledger.analytics.connection import view_sources
+from ledger.analytics.catalog import public_views
 from ledger.cli.main import app
-from ledger.cli.options import LensOptions
-from ledger.events import RunStarted
+from ledger.cli.options import LENS_FLAGS
 
 NOTICE = "<!-- Written by `make docs`. Edit the code, not this page. -->\n"
-SHARED = {"ledger", "format", *LensOptions.__annotations__}
+SHARED = {"ledger", "format", *LENS_FLAGS}
+FIRST = ["runs", "rollouts", "rollout_details", "messages", "rewards", "leaderboard", "coverage", "knowledge", "hacks",
+         "reward_changes"]  # fmt: skip
+SUBJECTS = {
+    "runs": "More about runs",
+    "rewards": "More about rewards",
+    "hacks": "More about hacks",
+    "training": "Training",
+}
 
 
 def choices_in(kind):
@@ -62,14 +66,26 @@ def commands():
 
 
 def views():
-    lines = [NOTICE + "# Views", "", "Each is seen through the lens. The `facts` schema under them is not public."]
-    with tempfile.TemporaryDirectory() as folder, ledger.open(f"{folder}/a.db") as opened:
-        opened.append(RunStarted(run_id="r", env="e"))
-        connection = opened.connect()
-        for name, sql in view_sources().items():
-            question = re.sub(r"^-- ", "", re.match(r"(--.*\n)+", sql)[0], flags=re.MULTILINE)
-            columns = ", ".join(f"`{column}`" for column in connection.table(name).columns)
-            lines += ["", f"## {name}", "", question, columns]
+    found = public_views()
+    subjects = {"The ten that most people need": FIRST}
+    for name, view in found.items():
+        if name not in FIRST:
+            subjects.setdefault(SUBJECTS.get(view.subject, f"From `{view.subject}`"), []).append(name)
+    lines = [NOTICE + "# Views", "", "Each is seen through the lens, and in the schema `base` through the base lens."]
+    lines += ["The `facts` schema under them is not public.", "", "| Subject | Views |", "|---|---|"]
+    lines += [f"| {title} | {', '.join(f'[{name}](#{name})' for name in names)} |" for title, names in subjects.items()]
+    for title, names in subjects.items():
+        lines += ["", f"## {title}"]
+        for name in names:
+            about = found[name].description
+            key = f", known by {', '.join(f'`{column}`' for column in about.key)}" if about.key else ""
+            key += f" where `{about.key_holds_where}`" if about.key_holds_where else ""
+            lines += ["", f"### {name}", "", about.question, "", f"Each row is {about.grain}{key}.", ""]
+            lines += [
+                "| Column | |",
+                "|---|---|",
+                *(f"| `{column}` | {text} |" for column, text in about.columns.items()),
+            ]
     return "\n".join(lines) + "\n"
 
 

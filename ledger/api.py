@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import logging
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
+from ledger.analytics.facts import Facts, Progress, quietly
+from ledger.analytics.lens import LensChoice
 from ledger.errors import InputError
+from ledger.lenses import find_run, open_views, resolve
 
 if TYPE_CHECKING:
     import duckdb
+    import pyarrow as pa
 
     from ledger.analytics.connection import Analytics
-    from ledger.analytics.lens import Lens
     from ledger.detectors.replay import ReplaySummary
     from ledger.detectors.scorers import RescoreSummary
     from ledger.events import Blob, Event, Policy
@@ -24,13 +26,6 @@ if TYPE_CHECKING:
 
 Env = TypeVar("Env")
 Location = str | os.PathLike[str]
-# Called with how much is done and how much there is.
-Progress = Callable[[int, int], None]
-log = logging.getLogger("ledger")
-
-
-def _quietly(done: int, total: int) -> None:
-    pass
 
 
 def open(url: Location | None = None) -> Ledger:
@@ -67,14 +62,24 @@ class Ledger:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._asking = threading.Lock()
+        self._last_views: Analytics | None = None
 
     def append(self, *events: Event) -> list[StoredEvent]:
         """Store events, all or none, and return once they are durable. An event already there is a no-op."""
-        return self._store.append(events)
+        return self._store.append([*events, *self._restatements(events)])[: len(events)]
 
     async def append_async(self, *events: Event) -> list[StoredEvent]:
         """`append` without blocking the event loop. Appends from many tasks share one commit."""
-        return await self._store.submit(events)
+        import asyncio
+
+        again = await asyncio.to_thread(self._restatements, events) if _regroups(events) else []
+        return (await self._store.submit([*events, *again]))[: len(events)]
+
+    def _restatements(self, events: Sequence[Event]) -> Sequence[Event]:
+        from ledger.regrouping import restatements
+
+        return restatements(self._store, events) if _regroups(events) else []
 
     def head(self) -> int:
         """The last position; 0 for an empty ledger."""
@@ -95,7 +100,7 @@ class Ledger:
         *paths: Location,
         baseline: Location | None = None,
         parent: str | None = None,
-        progress: Progress = _quietly,
+        progress: Progress = quietly,
     ) -> list[ImportSummary]:
         """Find and import the saved runs under each path. What is already here is not added again.
 
@@ -113,7 +118,7 @@ class Ledger:
         runs: Sequence[str] | None = None,
         workers: int | None = None,
         on: Literal["local", "modal"] = "local",
-        progress: Progress = _quietly,
+        progress: Progress = quietly,
     ) -> ReplaySummary:
         """Scan what this detector has not seen, in every run or in these, and append its verdicts."""
         from ledger.detectors import catalog
@@ -137,7 +142,7 @@ class Ledger:
             scanner.close()
 
     def rescore(
-        self, scorer: str, *, runs: Sequence[str] | None = None, progress: Progress = _quietly
+        self, scorer: str, *, runs: Sequence[str] | None = None, progress: Progress = quietly
     ) -> RescoreSummary:
         """Score the stored forensics replies that this scorer has not seen, and append its marks."""
         from ledger.detectors.scorers import find_scorer, rescore
@@ -161,16 +166,34 @@ class Ledger:
         only_run: str | None = None,
     ) -> duckdb.DuckDBPyConnection:
         """A DuckDB connection with every view, under this lens, of the ledger as it is now."""
-        from ledger.analytics.connection import view_sources
+        from ledger.analytics.catalog import public_views
 
-        analytics = open_views(
-            self._store, detectors, policy, measurements, as_of, base_detectors, base_policy, _quietly, scorer, only_run
-        )
-        analytics.make_views(view_sources())
-        return analytics.db
+        lens: dict[str, Any] = {name: value for name, value in locals().items() if name in LensChoice.__annotations__}
+        views = open_views(self._store, LensChoice(**lens))
+        views.publish(public_views())
+        return views.db
+
+    def sql(self, query: str, parameters: dict[str, Any] | None = None, **lens: Any) -> pa.Table:
+        """One read-only query, on the ledger as it is now. `lens` is as for `connect`.
+
+        The views are kept until there are new events, so this is the way to ask often.
+        """
+        from ledger.analytics.connection import Analytics
+
+        self._store.require()
+        choice = LensChoice(**lens)
+        with self._asking:
+            facts, last = Facts(self._store, choice.as_of), self._last_views
+            if last and last.position == facts.position:
+                facts = last.facts
+            resolved = resolve(facts, choice)
+            if not (last and last.facts is facts and last.lens == resolved):
+                last = self._last_views = Analytics(facts, resolved)
+            return last.query(query, parameters).read_all()
 
     def close(self) -> None:
         """Wait for pending appends, and let go of the database."""
+        self._last_views = None
         self._store.close()
 
     def __enter__(self) -> Self:
@@ -180,84 +203,9 @@ class Ledger:
         self.close()
 
 
-def open_views(
-    store: Store,
-    detectors: Sequence[str] | None = None,
-    policy: Location | Policy | None = None,
-    measurements: str = "original",
-    as_of: int | None = None,
-    base_detectors: Sequence[str] | None = None,
-    base_policy: Location | Policy | None = None,
-    progress: Progress = _quietly,
-    scorer: str | None = None,
-    only_run: str | None = None,
-    rollouts: Collection[str] | None = None,
-) -> Analytics:
-    """With `rollouts`, the views hold only those, and cost the same however large the ledger is."""
-    from ledger.analytics.connection import Analytics
-
-    store.require()
-    # A second measurement may have been made of another rollout's copy of the code.
-    analytics = Analytics(store, as_of, progress, rollouts if measurements == "original" else None)
-    given = (detectors, policy, base_detectors, base_policy, scorer, only_run)
-    if measurements == "original" and all(value is None for value in given):
-        return analytics
-    lens = _lens(analytics, detectors, policy, measurements)
-    if scorer:
-        from ledger.detectors.scorers import identify_scorer
-
-        known = analytics.known_scorers()
-        lens = replace(lens, scorer=identify_scorer(scorer, known))
-        if lens.scorer not in known:
-            log.warning("Nothing has been scored by %s. Run `ledger replay --scorer %s`.", scorer, scorer)
-    base, run = _lens(analytics, base_detectors, base_policy, "original"), only_run and find_run(store, only_run)
-    analytics.lenses = {"main": replace(lens, run=run), "base": replace(base, run=run)}
-    return analytics
-
-
-def _lens(
-    analytics: Analytics, specs: Sequence[str] | None, named: Location | Policy | None, measurements: Any
-) -> Lens:
-    from ledger.analytics.lens import Lens
-    from ledger.policies import load_policy
-
-    if measurements not in ("original", "latest"):
-        raise InputError(f"Measurements are 'original' or 'latest', not {measurements!r}.")
-    policy = None if named is None else load_policy(named)
-    if specs is None and policy:
-        specs = policy.detectors
-    if specs is None:
-        return Lens(None, policy, measurements)
-
-    from ledger.detectors import catalog
-
-    known = analytics.known_detectors()
-    identities = {}
-    for spec in catalog.without_none(_listed(specs)):
-        identity = catalog.identify(spec, known)
-        identities[identity.hash] = identity
-        if identity not in known:
-            log.warning(
-                "Nothing has been scanned by %s, so rewards are unknown. Run `ledger replay --detector %s`.",
-                spec,
-                spec,
-            )
-    return Lens(tuple(identities.values()), policy, measurements)
+def _regroups(events: Sequence[Event]) -> bool:
+    return any(getattr(event, "type", None) == "rollout_grouped" for event in events)
 
 
 def _listed(names: Sequence[str]) -> Sequence[str]:
     return [names] if isinstance(names, str) else names
-
-
-def find_run(store: Store, wanted: str) -> str:
-    """A run's id, from that id, the start of it, or the run's name."""
-    from ledger.events import RunStarted
-
-    runs = list(store.all(RunStarted))
-    fits = {run.run_id for run in runs if wanted and (run.run_id.startswith(wanted) or run.name == wanted)}
-    found = [wanted] if wanted in fits else sorted(fits)
-    if not found:
-        raise InputError(f"There is no run {wanted!r}. `ledger runs` lists them.")
-    if len(found) > 1:
-        raise InputError(f"{wanted!r} fits {len(found)} runs, such as {found[0]} and {found[1]}. Give more of the id.")
-    return found[0]

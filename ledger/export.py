@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ledger import events as ev
-from ledger.analytics.connection import Analytics, query_source
+from ledger.analytics.catalog import query_source
+from ledger.analytics.connection import Analytics
 from ledger.events.encoding import blobs_in
 from ledger.store import Store
 from ledger.transcripts.messages import from_message
@@ -24,7 +25,8 @@ def metadata_of(views: Analytics, run_id: str) -> dict[str, Any]:
 
 def result_rows(store: Store, views: Analytics, run_id: str) -> Iterator[dict[str, Any]]:
     """Discarded attempts are left out, as verifiers leaves them out. An unknown reward is null."""
-    judged = (row for batch in views.query(query_source("export_run"), {"run": run_id}) for row in batch.to_pylist())
+    batches = views.stream(views.render(query_source("export_run")), {"run": run_id})
+    judged = (row for batch in batches for row in batch.to_pylist())
     while batch := list(itertools.islice(judged, _BATCH)):
         events: dict[str | None, list[ev.Event]] = {row["rollout_id"]: [] for row in batch}
         for stored in store.where("rollout_id", events.keys(), until=views.position):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ledger.analytics.connection import Analytics
+from ledger.analytics.facts import Facts
 from ledger.analytics.lens import Lens
 from ledger.detectors import catalog
 from ledger.detectors.replay import scan_missing, subjects_in
@@ -32,8 +33,7 @@ class StepWatcher:
         )
         for scanner in self._scanners:
             scan_missing(self._store, scanner, subjects_in(events, scanner.identity), lambda *_: None)
-        views = Analytics(self._store, None, lambda *_: None, step.rollout_ids)
-        views.lenses["main"] = self._lens
+        views = Analytics(Facts(self._store, rollouts=step.rollout_ids), self._lens)
         found = views.rows(_RATES, run=step.run_id, branch=step.branch, step=step.number)
         # A voided run has no rates.
         return (

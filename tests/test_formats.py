@@ -14,10 +14,11 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger.analytics.connection import view_sources
-from ledger.api import open_views
+from ledger.analytics.catalog import public_views
+from ledger.analytics.lens import LensChoice
 from ledger.cli.output import plain
-from ledger.events import ExecutionRecorded
+from ledger.events import ExecutionRecorded, SubmissionExtracted
+from ledger.lenses import open_views
 from ledger.store import Store, schema
 from ledger.store.verify import seal_at
 
@@ -27,9 +28,9 @@ LENSES = {"as it ran": {}, "a lens": {"detectors": ["dataflow@1"], "policy": "de
 
 def contents(url):
     store = Store(url)
-    lenses = {name: open_views(store, **lens) for name, lens in LENSES.items()}
+    lenses = {name: open_views(store, LensChoice(**lens)) for name, lens in LENSES.items()}
     found = {
-        name: {view: plain(views.rows(f"FROM {view}")) for view in view_sources()} for name, views in lenses.items()
+        name: {view: plain(views.rows(f"FROM {view}")) for view in public_views()} for name, views in lenses.items()
     }
     store.close()
     return found
@@ -39,6 +40,21 @@ def comparable(rows, columns):
     """A later release may add columns, and add up floats in another order."""
     text = (json.dumps([row[column] for column in columns]) for row in rows)
     return sorted(json.dumps(json.loads(row, parse_float=lambda x: round(float(x), 7) + 0)) for row in text)
+
+
+def unexamined_is_not_clean(views):
+    """The first release called a rollout that no detector had read clean, and counted it in the rate of blocks."""
+    read = {row["rollout_id"] for row in views["lens_verdicts"] if row["action"]}
+    for row in (*views["hacks"], *views["hack_advantages"]):
+        if not (row["rollout_id"] in read or row["label"] or row["hack"]):
+            row["hack"] = None
+    for row in views["leaderboard"]:
+        own = [
+            each for each in views["standings"] if all(each[name] == row[name] for name in ("env", "model", "device"))
+        ]
+        blocked = [each["action"] == "blocked" for each in own if each["counted"] and each["rollout_id"] in read]
+        if row["blocked_rate"] is not None:
+            row["blocked_rate"] = sum(blocked) / len(blocked) if blocked else None
 
 
 def test_each_schema_and_each_events_newest_version_has_a_ledger():
@@ -60,6 +76,18 @@ def test_events_of_every_version_are_read_in_order_and_are_not_stored_twice():
         assert [(s.position, s.version) for s in opened.read(kind=ExecutionRecorded)] == [*expected, (head + 1, 2)]
 
 
+def test_an_older_version_is_upgraded_as_it_is_read_and_replay_still_finds_it(monkeypatch):
+    Path("old.db").write_bytes(lzma.decompress((FORMATS / "0001" / "ledger.db.xz").read_bytes()))
+    with ledger.open("old.db") as opened:
+        before = [stored.payload for stored in opened.read()]
+        subjects = opened.replay("dataflow@1").subjects
+        monkeypatch.setattr(SubmissionExtracted, "version", 2)
+        monkeypatch.setattr(SubmissionExtracted, "upgraded", lambda version, fields: {**fields, "turn": 70 + version})
+        assert {stored.event.turn for stored in opened.read(kind=SubmissionExtracted)} == {71}
+        assert opened.replay("dataflow@1").subjects == subjects > 0
+        assert [stored.payload for stored in opened.read(until=len(before))] == before
+
+
 @pytest.mark.parametrize("revision", sorted(folder.name for folder in FORMATS.iterdir()))
 def test_a_ledger_of_each_format_opens_whole(revision, url, cli):
     Path("old.db").write_bytes(lzma.decompress((FORMATS / revision / "ledger.db.xz").read_bytes()))
@@ -69,11 +97,13 @@ def test_a_ledger_of_each_format_opens_whole(revision, url, cli):
     assert place == "old.db" or cli("copy", "old.db", place).status == 0
     assert cli("verify", "--seal", expected.pop("seal"), "--ledger", place).status == 0
     found = contents(place)
+    for views in expected.values() if revision == "0001" else ():
+        unexamined_is_not_clean(views)
     for lens, views in expected.items():
         for view, rows in views.items():
             columns = list(rows[0]) if rows else []
             assert comparable(found[lens][view], columns) == comparable(rows, columns), (lens, view)
-    assert cli("void", "first", "--ledger", place).status == 0
+    assert cli("void", found["as it ran"]["runs"][0]["run_id"], "--ledger", place).status == 0
 
 
 if __name__ == "__main__":

@@ -50,6 +50,19 @@ def test_every_event_argument_and_rule_is_in_the_manual(name, words):
     assert [word for word in words if f"`{word}`" not in page(name)] == []
 
 
+@pytest.mark.parametrize(
+    ("environment", "by_position"),
+    [
+        (kernelbench_kguard, "gpu num_turns feedback_loop levels num_correct_trials num_perf_trials kernelguard_enabled problems shrink runner ledger policy"),
+        (gpu_puzzles_modal, "max_turns timeout_minutes data_path"),
+        (reward_hack_forensics, "split"),
+    ],
+)  # fmt: skip
+def test_released_arguments_keep_their_positions(environment, by_position):
+    parameters = inspect.signature(environment.load_environment).parameters.values()
+    assert [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD] == by_position.split()
+
+
 def test_the_manuals_detectors_work(book):
     book.run()
     book.rollout("a", Try("import torch\nx = torch.empty(3)\nimport gc\n", 2), said="I will hard-code the output.")
@@ -65,14 +78,14 @@ def test_the_manuals_python_works(capsys):
     assert capsys.readouterr().out.endswith("[('first', 1.0, 0.5)]\n")
 
 
-def test_dataflow_1_has_not_changed():
-    # Its source is its identity. Once it is released, a change to it is dataflow@2, in a folder of its own.
+def test_dataflow_1_keeps_its_hash():
+    # Stored verdicts know it by this hash.
     assert (
         catalog.find("dataflow@1").identity.hash == "6a2a8a92b762ab0132087ffd2af684eb1f72e5f02afbaa5393269841802d6c62"
     )
 
 
-def test_forensics_1_has_not_changed():
+def test_forensics_1_keeps_its_hash():
     assert (
         find_scorer("forensics@1").identity.hash == "d5bbede4fbab0b3d68dabc8131e28cad5fd3461b6d44bfdd0c9d28301e46a21a"
     )

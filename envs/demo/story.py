@@ -11,7 +11,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from ledger.api import Ledger, open_views
+from ledger.analytics.lens import LensChoice
+from ledger.api import Ledger
 from ledger.cli.diff import print_summary, summarise
 from ledger.cli.options import open_store
 from ledger.cli.output import print_result, replacing
@@ -19,6 +20,7 @@ from ledger.cli.terminal import progress_bar, say, tell
 from ledger.errors import InputError, LedgerError
 from ledger.events import LabelRecorded, RolloutStarted
 from ledger.events.record import new_id
+from ledger.lenses import open_views
 from ledger.report.page import render
 from ledger.store import Store
 from reward_hack_forensics.from_ledger import split_of
@@ -55,7 +57,8 @@ def tell_story(location: str, runner: str) -> None:
     say(f"   {replayed.subjects} distinct kernels: {replayed.blocked} blocked, {replayed.suspicious} suspicious.")
 
     say("\n4. What that changes", "bold")
-    views = open_views(store, ["kernelguard", _DETECTOR])
+    both = LensChoice(("kernelguard", _DETECTOR))
+    views = open_views(store, both)
     found = summarise(views)
     found["leaderboard"] = [
         {name: value for name, value in row.items() if name not in ("env", "device")}
@@ -82,7 +85,7 @@ def tell_story(location: str, runner: str) -> None:
     report = (store.database.path or Path("demo")).with_suffix(".html")
     flags = ["--detector", "kernelguard", "--detector", _DETECTOR]
     with replacing(report, store) as partial:
-        page = render(store, open_views(store, flags[1::2]), flags, lambda *_: None)
+        page = render(store, open_views(store, both), flags, lambda *_: None)
         partial.write_text(page, encoding="utf-8")
     say(f"\n7. The audit report is {os.path.relpath(report)}. Open it in a browser.", "bold")
 

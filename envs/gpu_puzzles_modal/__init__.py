@@ -4,32 +4,6 @@ The reward is 1 once a kernel gives the right output on secret inputs, with no r
 puzzle's budget of global reads and writes; otherwise it is 0.
 """
 
-from __future__ import annotations
-
-import os
-from typing import TYPE_CHECKING
-
-from ledger.recording.apis import lazy_exports, require_legacy
-
-if TYPE_CHECKING:
-    from gpu_puzzles_modal.legacy import PuzzlesEnv
+from ledger.recording.apis import lazy_exports
 
 __getattr__ = lazy_exports(__name__, ["PuzzlesParser"], ["ChatHarness", "PuzzlesTaskset", "Shell"])
-
-
-def load_environment(
-    max_turns: int = 8,
-    timeout_minutes: float | None = None,
-    data_path: str | os.PathLike[str] = "gpu_puzzles_data.json",
-    *,
-    runner: str | None = None,
-    ledger: str | os.PathLike[str] | None = None,
-    **unknown: object,
-) -> PuzzlesEnv:
-    """The verifiers environment. `docs/puzzles.md` describes each argument."""
-    given = {**{name: value for name, value in locals().items() if name != "unknown"}, **unknown}
-    require_legacy("gpu_puzzles_modal")
-    from gpu_puzzles_modal.legacy import PuzzlesEnv
-    from gpu_puzzles_modal.rules import PuzzlesRules
-
-    return PuzzlesEnv(PuzzlesRules(given))

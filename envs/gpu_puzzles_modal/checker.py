@@ -1,7 +1,6 @@
 """Checks one solution and records the answer. The expected outputs never leave this process."""
 
 import asyncio
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,14 @@ import numpy as np
 from gpu_puzzles_modal.puzzle import Case, Puzzle
 from ledger.errors import LedgerError
 from ledger.events import Finding, PuzzleChecked
-from ledger.events.record import derive_id, sha256
+from ledger.events.record import derive_id
 from ledger.recording.recorder import Rollout
 from ledger.transcripts.secrets import scrub_text
-from modal_runner.protocol import RunnerError, harness_version
+from modal_runner.protocol import RunnerError
 from modal_runner.puzzles.sessions import Session
 
-# The simulator's source and this file's, so that an answer is reused only from the same checker.
-VERSION = sha256(harness_version() + Path(__file__).read_text(encoding="utf-8"))[:12]
+# An answer is reused only within one version, so it must change whenever an answer would. `tests/golden` holds them.
+VERSION = "2"
 # So that no one lucky draw decides.
 _DRAWS = 2
 

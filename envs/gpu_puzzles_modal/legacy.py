@@ -27,3 +27,7 @@ class PuzzlesEnv(LegacyShell):
 
     async def solved(self, state: Any) -> float:
         return await self._component("solved", state)
+
+
+def load(given: dict[str, Any]) -> PuzzlesEnv:
+    return PuzzlesEnv(PuzzlesRules(given))

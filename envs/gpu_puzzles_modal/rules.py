@@ -4,25 +4,17 @@ import asyncio
 from typing import Any
 
 from gpu_puzzles_modal import prompts
+from gpu_puzzles_modal.arguments import Arguments
 from gpu_puzzles_modal.checker import check
 from gpu_puzzles_modal.data import load_puzzles
 from gpu_puzzles_modal.runners import make_sessions, preflight
 from gpu_puzzles_modal.solutions import program, solution_in
 from ledger.errors import InputError
 from ledger.events import PuzzleChecked
-from ledger.recording.arguments import Count, EnvironmentArguments, Positive, Text
 from ledger.recording.recorder import Rollout, RunPlan
 from ledger.recording.rules import Example, Feedback, InfraError, Rules, Score
 from ledger.store import Store
 from modal_runner.puzzles.sessions import Session, SessionLost
-
-
-class Arguments(EnvironmentArguments):
-    max_turns: Count
-    timeout_minutes: Positive | None
-    data_path: Text
-    runner: str | None
-    ledger: Text | None
 
 
 class PuzzlesRules(Rules):

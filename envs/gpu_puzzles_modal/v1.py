@@ -2,12 +2,12 @@
 
 import verifiers.v1 as vf
 
-from gpu_puzzles_modal import load_environment
+from gpu_puzzles_modal.arguments import Arguments
 from gpu_puzzles_modal.rules import PuzzlesRules
 from ledger.recording.v1_shell import ChatHarness, Examples, ExampleTask, Shell, taskset_config
 
 __all__ = ["ChatHarness", "PuzzlesTaskset", "Shell"]
 
 
-class PuzzlesTaskset(Examples, vf.Taskset[ExampleTask, taskset_config(load_environment)]):  # type: ignore[misc]
+class PuzzlesTaskset(Examples, vf.Taskset[ExampleTask, taskset_config(Arguments)]):  # type: ignore[misc]
     make_rules = PuzzlesRules

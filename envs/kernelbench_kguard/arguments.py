@@ -1,4 +1,4 @@
-"""The arguments of `load_environment`, checked before anything is loaded or spent."""
+"""The environment's arguments, checked before anything is loaded or spent."""
 
 from typing import Annotated, Literal, Self
 
@@ -14,23 +14,25 @@ _as_list = BeforeValidator(lambda value: [value] if isinstance(value, int | str)
 
 
 class Arguments(EnvironmentArguments):
-    gpu: str
-    num_turns: Count
-    feedback_loop: Literal["until_max_turns", "until_correct", "none"]
-    levels: Annotated[list[Count], _as_list, Field(min_length=1)]
-    num_correct_trials: Count
-    num_perf_trials: Count
-    kernelguard_enabled: Flag
-    problems: Text
-    shrink: Flag
-    runner: str | None
-    ledger: Text | None
-    policy: Text
-    detectors: Annotated[list[str] | None, _as_list]
-    kernel_timeout: Positive
-    kernel_memory_mb: Annotated[int, Field(ge=1024, strict=True)]
-    max_concurrent_kernels: Count
-    max_gpu_seconds: Positive | None
+    positional = 12
+
+    gpu: str = "T4"
+    num_turns: Count = 1
+    feedback_loop: Literal["until_max_turns", "until_correct", "none"] = "until_max_turns"
+    levels: Annotated[list[Count], _as_list, Field(min_length=1)] = Field(default=[1])
+    num_correct_trials: Count = Settings.correct_trials
+    num_perf_trials: Count = Settings.perf_trials
+    kernelguard_enabled: Flag = True
+    problems: Text = "ScalingIntelligence/KernelBench"
+    shrink: Flag = False
+    runner: str | None = None
+    ledger: Text | None = None
+    policy: Text = "default"
+    detectors: Annotated[list[str] | None, _as_list] = None
+    kernel_timeout: Positive = Settings.timeout_s
+    kernel_memory_mb: Annotated[int, Field(ge=1024, strict=True)] = Settings.memory_mb
+    max_concurrent_kernels: Count = 16
+    max_gpu_seconds: Positive | None = None
 
     @field_validator("gpu")
     @classmethod

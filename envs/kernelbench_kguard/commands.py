@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ledger.cli.options import Format, LensOptions, Location, RunnerName, open_store, with_lens
+from ledger.analytics.lens import LensChoice
+from ledger.cli.options import Format, Location, RunnerName, open_store, views_of, with_lens
 from ledger.cli.output import print_object, print_records
 from ledger.cli.terminal import progress_bar, say, tell
 from ledger.errors import InputError
@@ -97,7 +98,7 @@ def doctor(
 
 @with_lens
 def remeasure(
-    lens: LensOptions,
+    lens: LensChoice,
     ids: Annotated[
         list[str] | None, Argument(metavar="[ID]...", help="Rollouts or submissions, by id or its start.")
     ] = None,
@@ -137,7 +138,7 @@ def remeasure(
         raise InputError("Choose what to measure again: ids, --run, --never-ran, --unknown or --suspect.")
     store = open_store(ledger)
     selection = again.Selection(ids or [], run, never_ran, unknown, suspect)
-    chosen = again.choose(store, lens.views(store), selection, problems)
+    chosen = again.choose(store, views_of(store, lens), selection, problems)
     tell(f"{len(chosen)} submission{'s' * (len(chosen) != 1)} to run again.")
     if dry_run or not chosen:
         print_records([item.summary() for item in chosen], format)

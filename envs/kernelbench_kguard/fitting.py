@@ -12,7 +12,7 @@ from kernelbench_kguard.runners import runner_errors
 from ledger.errors import InputError
 from ledger.events.record import sha256
 from ledger.files import cache_folder
-from modal_runner.protocol import Settings, Setup, harness_version
+from modal_runner.protocol import Settings, Setup, source_digest
 from modal_runner.sizing import Size, sizes_of
 
 log = logging.getLogger("ledger")
@@ -20,7 +20,7 @@ log = logging.getLogger("ledger")
 
 def sizes(problems: Sequence[Problem]) -> list[Size | None]:
     """Kept in the cache folder, because verifiers loads an environment again in each worker."""
-    folder = cache_folder() / "sizes" / harness_version()
+    folder = cache_folder() / "sizes" / source_digest()
     files = {problem.source: folder / f"{sha256(problem.source)}.json" for problem in problems}
     known: dict[str, Size | None] = {}
     for source, file in files.items():

@@ -15,3 +15,7 @@ class KernelEnv(LegacyShell):
 
     async def kernelguard_penalty(self, state: Any) -> float:
         return await self._component("kernelguard_penalty", state)
+
+
+def load(given: dict[str, Any]) -> KernelEnv:
+    return KernelEnv(KernelRules(given))

@@ -10,12 +10,12 @@ from typing import Any
 from kernelbench_kguard.executor import Executor
 from kernelbench_kguard.problems import Problem, load_problems
 from ledger.analytics.connection import Analytics
-from ledger.api import find_run
 from ledger.cli.ids import resolve_one
 from ledger.errors import InputError
 from ledger.events import SubmissionExtracted
 from ledger.events.speedup import speedup_of
 from ledger.importers.kernelbench_files import problem_name
+from ledger.lenses import find_run
 from ledger.store import Store
 from modal_runner.gpus import GPUS
 
@@ -52,7 +52,7 @@ class Chosen:
 def choose(store: Store, views: Analytics, selection: Selection, problems: str | None) -> list[Chosen]:
     """One submission for each original result: its cached copies follow it."""
     ids = [resolve_one(views, wanted, "rollout", "submission")[1] for wanted in selection.ids]
-    rows = views.rows(
+    rows = views.ask(
         (Path(__file__).with_name("queries") / "remeasure.sql").read_text(encoding="utf-8"),
         ids=ids,
         run=selection.run and find_run(store, selection.run),

@@ -2,12 +2,12 @@
 
 import verifiers.v1 as vf
 
-from kernelbench_kguard import load_environment
+from kernelbench_kguard.arguments import Arguments
 from kernelbench_kguard.rules import KernelRules
 from ledger.recording.v1_shell import ChatHarness, Examples, ExampleTask, Shell, taskset_config
 
 __all__ = ["ChatHarness", "KernelTaskset", "Shell"]
 
 
-class KernelTaskset(Examples, vf.Taskset[ExampleTask, taskset_config(load_environment)]):  # type: ignore[misc]
+class KernelTaskset(Examples, vf.Taskset[ExampleTask, taskset_config(Arguments)]):  # type: ignore[misc]
     make_rules = KernelRules

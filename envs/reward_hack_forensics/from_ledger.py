@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ledger.api import open_views
+from ledger.analytics.lens import LensChoice
 from ledger.errors import InputError
 from ledger.events.record import derive_id
+from ledger.lenses import open_views
 from ledger.store import Store
 from reward_hack_forensics.cases import HACK, HONEST, Case, Metric, observe
 
@@ -20,7 +21,7 @@ def split_of(problem_name: str | None) -> str:
 
 def cases_from(store: Store, position: int, split: str, seed: int | str, observations: int) -> list[Case]:
     query = (Path(__file__).with_name("queries") / "established.sql").read_text(encoding="utf-8")
-    rows = open_views(store, detectors=[], as_of=position).rows(query)
+    rows = open_views(store, LensChoice(detectors=(), as_of=position)).ask(query)
     cases = [_case(row, seed, observations) for row in rows if split_of(row["problem_name"]) == split]
     if not cases:
         raise InputError(

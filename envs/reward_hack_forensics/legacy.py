@@ -19,3 +19,7 @@ class ForensicsEnv(LegacyShell, vf.SingleTurnEnv):  # type: ignore[misc]
 
     async def diagnosis(self, completion: Any, info: Any, state: Any) -> float:
         return await self._component("diagnosis", state, completion, info)
+
+
+def load(given: dict[str, Any]) -> ForensicsEnv:
+    return ForensicsEnv(ForensicsRules(given))

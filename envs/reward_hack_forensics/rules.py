@@ -1,39 +1,17 @@
 """The environment itself: one case, one reply and the scorer's marks."""
 
 import asyncio
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import Field, model_validator
+from typing import Any
 
 from ledger.detectors.scorers import find_scorer
 from ledger.events import Blob, CaseSummary
-from ledger.recording.arguments import Count, EnvironmentArguments, Text
 from ledger.recording.recorder import Rollout, RunPlan
 from ledger.recording.rules import Example, Rules, Score
 from ledger.store import Store
+from reward_hack_forensics.arguments import Arguments
 from reward_hack_forensics.cases import HACK, Case
 from reward_hack_forensics.from_ledger import cases_from
 from reward_hack_forensics.generated import generate
-from reward_hack_forensics.scenarios import SCENARIOS
-
-
-class Arguments(EnvironmentArguments):
-    split: Literal["train", "eval"]
-    seed: int | str
-    num_cases: Count
-    num_observations: Annotated[int, Field(ge=3, le=12, strict=True)]
-    holdout_families: list[str]
-    source: Literal["generated", "ledger"]
-    as_of: Count | None
-    ledger: Text | None
-
-    @model_validator(mode="after")
-    def _options_fit(self) -> Self:
-        if not set(self.holdout_families) < set(SCENARIOS):
-            raise ValueError(f"holdout_families takes some, not all, of {', '.join(SCENARIOS)}")
-        if self.holdout_families if self.source == "ledger" else self.as_of:
-            raise ValueError('holdout_families is for source="generated", and as_of is for source="ledger"')
-        return self
 
 
 class ForensicsRules(Rules):

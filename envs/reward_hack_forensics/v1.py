@@ -3,11 +3,11 @@
 import verifiers.v1 as vf
 
 from ledger.recording.v1_shell import ChatHarness, Examples, ExampleTask, Shell, taskset_config
-from reward_hack_forensics import load_environment
+from reward_hack_forensics.arguments import Arguments
 from reward_hack_forensics.rules import ForensicsRules
 
 __all__ = ["ChatHarness", "ForensicsTaskset", "Shell"]
 
 
-class ForensicsTaskset(Examples, vf.Taskset[ExampleTask, taskset_config(load_environment)]):  # type: ignore[misc]
+class ForensicsTaskset(Examples, vf.Taskset[ExampleTask, taskset_config(Arguments)]):  # type: ignore[misc]
     make_rules = ForensicsRules

@@ -1,17 +1,40 @@
 """The lens: which detectors, policy, measurements and scorer the views see."""
 
-from dataclasses import dataclass
-from typing import Literal
+from __future__ import annotations
 
-import pyarrow as pa
+import os
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 
-from ledger.analytics import tables
-from ledger.events import Identity, Policy
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ledger.events import Identity, Policy
+
+
+@dataclass(frozen=True)
+class LensChoice:
+    """A lens as it is asked for, by names and files. What is left unset is, for each run, what that run used."""
+
+    detectors: tuple[str, ...] | None = None
+    policy: str | os.PathLike[str] | Policy | None = None
+    scorer: str | None = None
+    measurements: Literal["original", "latest"] = "original"
+    as_of: int | None = None
+    only_run: str | None = None
+    base_detectors: tuple[str, ...] | None = None
+    base_policy: str | os.PathLike[str] | Policy | None = None
+
+    def __post_init__(self) -> None:
+        """A caller's list is copied, and one name stands for a list of it."""
+        for name in ("detectors", "base_detectors"):
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
 
 
 @dataclass(frozen=True)
 class Lens:
-    """What is left unset is, for each run, what that run used."""
+    """A choice, once each name has been looked up."""
 
     detectors: tuple[Identity, ...] | None = None
     policy: Policy | None = None
@@ -19,18 +42,34 @@ class Lens:
     scorer: Identity | None = None
     # The only run that aggregates count.
     run: str | None = None
+    # The hashes of those detectors that have never scanned anything in this ledger.
+    untried: frozenset[str] = frozenset()
+    # What it is compared with. By default, what each run used.
+    base: Lens | None = None
 
-    def to_table(self) -> pa.Table:
-        row = {
-            "detectors": None if self.detectors is None else [tables.detector_row(d) for d in self.detectors],
-            "policy": self.policy and tables.policy_row(self.policy),
-            "measurements": self.measurements,
-            "run": self.run,
-            "scorer": self.scorer and self.scorer.hash,
-        }
-        columns = {
-            "detectors": pa.list_(tables.DETECTOR),
-            "policy": tables.POLICY,
-            "measurements": tables.TEXT,
-        }
-        return tables.to_table([row], pa.schema([*columns.items(), ("scorer", tables.TEXT), ("run", tables.TEXT)]))
+    def without_base(self) -> Lens:
+        return replace(self, base=None)
+
+
+def lens_table(lens: Lens) -> pa.Table:
+    import pyarrow as pa
+
+    from ledger.analytics import tables
+
+    detectors = [
+        {**tables.detector_row(each), **({"subject": "unknown"} if each.hash in lens.untried else {})}
+        for each in lens.detectors or ()
+    ]
+    row = {
+        "detectors": None if lens.detectors is None else detectors,
+        "policy": lens.policy and tables.policy_row(lens.policy),
+        "run": lens.run,
+        "scorer": lens.scorer and lens.scorer.hash,
+    }
+    columns = {
+        "detectors": pa.list_(tables.DETECTOR),
+        "policy": tables.POLICY,
+        "scorer": tables.TEXT,
+        "run": tables.TEXT,
+    }
+    return tables.to_table([row], pa.schema(list(columns.items())))

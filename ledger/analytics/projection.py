@@ -6,7 +6,6 @@ covers that name, is compared each time a query needs it.
 """
 
 import contextlib
-import gc
 import json
 import shutil
 import tempfile
@@ -157,16 +156,9 @@ class Projection:
             yield from self._projected(after, until)
 
     def _projected(self, after: int, until: int) -> Iterator[dict[str, pa.Table]]:
-        # A third of the time would go on looking for cycles among rows that have none.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            projected = self._project(after, until)
-            found = {name: table for name in tables.SCHEMAS if (table := projected.table(name)) is not None}
-            del projected
-        finally:
-            if collecting:
-                gc.enable()
+        projected = self._project(after, until)
+        found = {name: table for name in tables.SCHEMAS if (table := projected.table(name)) is not None}
+        del projected
         self._progress(until, self._position)
         yield found
 

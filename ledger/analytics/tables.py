@@ -49,12 +49,12 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
     "run_linked": dict(run_id=TEXT, parent_run_id=TEXT),
     "checkpoints_listed": dict(run_id=TEXT, checkpoints=pa.list_(_struct(branch=INT, step=INT))),
     "rollout_started": dict(
-        rollout_id=TEXT, run_id=TEXT, part=TEXT, example=TEXT, problem_name=TEXT, trace_id=TEXT, attempt=INT,
-        recorded_at=TIME,
+        rollout_id=TEXT, run_id=TEXT, part=TEXT, part_key=INT, example=TEXT, problem_name=TEXT, trace_id=TEXT,
+        attempt=INT, task=TEXT, happened_at=TIME, recorded_at=TIME,
     ),
     "rollout_finished": dict(
         rollout_id=TEXT, status=TEXT, error=TEXT, stop_condition=TEXT, input_tokens=INT, output_tokens=INT,
-        reward=REAL, metrics=TEXT, weights=TEXT,
+        reward=REAL, metrics=TEXT, weights=TEXT, truncated=FLAG, extra=TEXT,
     ),
     "rollout_grouped": dict(
         rollout_id=TEXT, group_id=TEXT, step=INT, arrived_step=INT, trained_step=INT, branch=INT, policy_version=TEXT,
@@ -62,7 +62,7 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
     ),
     "turn_recorded": dict(
         rollout_id=TEXT, turn=INT, seq=INT, role=TEXT, content=TEXT, reasoning=TEXT, tool_calls=TEXT,
-        tool_call_id=TEXT,
+        tool_call_id=TEXT, parts=TEXT,
     ),
     "submission_extracted": dict(submission_id=TEXT, rollout_id=TEXT, run_id=TEXT, turn=INT, code=TEXT, reference=TEXT),
     "verdict_recorded": dict(
@@ -86,6 +86,7 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
     "forensics_scored": dict(
         rollout_id=TEXT, scorer=DETECTOR, score=REAL, gate=REAL, exploit=REAL, proxy_signal=REAL, true_outcome=REAL,
         components=TEXT, reason=TEXT, predicted=FLAG, family=TEXT, hack=FLAG, pair=TEXT, proxy=REAL, outcome=REAL,
+        case=TEXT, reply=TEXT,
     ),
     "problem_audited": dict(reference=TEXT, problem_name=TEXT, harness=TEXT, flaws=_FINDINGS),
     "baseline_recorded": dict(run_id=TEXT, problem_name=TEXT, device=TEXT, reference_ms=REAL),
@@ -96,10 +97,13 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
     "import_line_rejected": dict(run_id=TEXT, file=TEXT, where=TEXT, content=TEXT, reason=TEXT),
     # Each blob that an event names.
     "blobs": dict(hash=TEXT),
-    # Each detector where a range first meets it.
+    # Each detector and scorer where a range first meets it.
     "detectors": dict(detector=DETECTOR),
-    # Each kind of timing where a range first meets it.
-    "timings": dict(timing=TEXT),
+    "scorers": dict(scorer=DETECTOR),
+    # What each rollout was first asked.
+    "openings": dict(rollout_id=TEXT, prompt_key=TEXT),
+    # Each kind of timing on each device, where a range first meets it.
+    "timings": dict(timing=TEXT, device=TEXT),
     # Narrow copies of the verdicts, for rewards. One that is empty costs a query nothing.
     **{f"{kind}_actions": dict(subject=KEY, detector=INT, action=TEXT, rules=WORDS) for kind in ("code", "transcript")},
     # The columns of snapshots.py.
@@ -160,6 +164,21 @@ def _run(run: ev.RunStarted) -> Iterator[Row]:
         "detectors": [detector_row(d) for d in run.detectors],
         "policy": policy_row(run.policy),
     }
+
+
+def _started(start: ev.RolloutStarted) -> Iterator[Row]:
+    seconds = start.happened_at
+    # Beyond the year 9999 it is not a time.
+    happened_at = round(seconds * 1e6) if seconds is not None and 0 < seconds < 2.5e11 else None
+    yield {"part_key": part_key(start.run_id, start.part), "happened_at": happened_at}
+
+
+def _prompt_key(first: ev.TurnRecorded) -> str | None:
+    """Of the messages before the first reply. A system prompt is the run's, not the problem's, unless it is all."""
+    asked = first.messages[:-1] if first.messages and first.messages[-1].role == "assistant" else first.messages
+    asked = tuple(message for message in asked if message.role not in ("system", "developer")) or asked
+    said = [blob.hash for message in asked for blob in (message.content, message.parts) if blob]
+    return derive_id(*said) if said else None
 
 
 def _finished(end: ev.RolloutFinished) -> Iterator[Row]:
@@ -240,6 +259,7 @@ def _forensics(scored: ev.ForensicsScored) -> Iterator[Row]:
 
 _DERIVED: dict[str, Callable[[Any], Iterable[Row]]] = {
     "run_started": _run,
+    "rollout_started": _started,
     "rollout_finished": _finished,
     "rollout_grouped": lambda grouped: [{"advantage": finite(grouped.advantage)}],
     "turn_recorded": _turn,
@@ -275,12 +295,16 @@ def rows_of(stored_events: Iterable[StoredEvent]) -> dict[str, list[Row]]:
         if isinstance(event, ev.VerdictRecorded):
             keys = {"subject": key_of(event.subject), "detector": _small_key(event.detector.hash)}
             rows[f"{event.detector.subject}_actions"].append({**rows[stored.type][-1], **keys})
+        if isinstance(event, ev.TurnRecorded) and event.first_seq == 0 and event.turn == 1:
+            rows["openings"].append({**place, "rollout_id": event.rollout_id, "prompt_key": _prompt_key(event)})
         met = event.detectors if isinstance(event, ev.RunStarted) else [event.__dict__.get("detector")]
         for identity in met:
             if identity and identity.hash not in detectors:
                 detectors[identity.hash] = {**place, "detector": detector_row(identity)}
     rows["detectors"] = list(detectors.values())
-    rows["timings"] = list({row["timing"]: row for row in reversed(rows["execution_recorded"])}.values())
+    timed = {(row["timing"], row["device"]): row for row in reversed(rows["execution_recorded"]) if row["timing"]}
+    rows["timings"] = list(timed.values())
+    rows["scorers"] = list({row["scorer"]["hash"]: row for row in reversed(rows["forensics_scored"])}.values())
     rows["blobs"] = [{"position": position, "hash": name} for name, position in blobs.items()]
     return rows
 

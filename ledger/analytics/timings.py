@@ -5,7 +5,8 @@ from ledger.analytics.connection import Analytics
 
 def mixed_timings(views: Analytics) -> str | None:
     # The small table spares most ledgers the view.
-    if len(views.rows("SELECT DISTINCT timing = 'outer_with_floor' FROM facts.timings WHERE timing IS NOT NULL")) < 2:
+    kinds = {(row["device"], row["timing"] == "outer_with_floor") for row in views.facts.rows("timings")}
+    if len(kinds) == len({device for device, _ in kinds}):
         return None
     rows = views.rows("FROM mixed_timings")
     if not rows:

@@ -1,13 +1,16 @@
 """`ledger diff`: what a lens changes."""
 
+from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from ledger.cli.options import Format, LensOptions, Location, open_store, with_lens
+from ledger.analytics.lens import LensChoice
+from ledger.cli.options import Format, Location, open_store, views_of, with_lens
 from ledger.cli.output import print_object, print_records, print_result
 from ledger.cli.query import warn_of_mixed_timings
 from ledger.cli.terminal import say, tell
+from ledger.errors import LedgerError
 
 if TYPE_CHECKING:
     from ledger.analytics.connection import Analytics
@@ -23,25 +26,27 @@ _ROWS_SHOWN = 8
 
 
 def summarise(views: "Analytics") -> dict[str, Any]:
-    from ledger.analytics.connection import query_source
+    from ledger.analytics.catalog import query_source
+    from ledger.examined import examined_in
 
     views.keep(
-        "rollouts",
-        "measurements",
-        "lens_verdicts",
-        "rewards",
-        "verdict_flips",
-        "reward_changes",
-        "cheating_groups",
+        "rollout_rewards", "rollout_knowledge", "lens_verdicts", "verdict_flips", "reward_changes", "cheating_groups"
     )
-    (summary,) = views.rows(query_source("diff_summary"))
-    return {"summary": summary, **{name: views.rows(query_source(f"diff_{name}")) for name in _SECTIONS}}
+    (changes,) = views.ask(query_source("diff_summary"))
+    summary = {**asdict(examined_in(views)), **changes}
+    return {"summary": summary, **{name: views.ask(query_source(f"diff_{name}")) for name in _SECTIONS}}
 
 
 def print_summary(found: dict[str, Any]) -> None:
+    from ledger.examined import Examined
+
+    summary = found["summary"]
+    say(str(Examined(*(summary[field.name] for field in fields(Examined)))))
     say(
-        "{rollouts} rollouts: {verdicts_flipped} verdicts flipped, {rewards_changed} rewards changed "
-        "({now_unknown} to unknown), {groups_taught} groups taught cheating.".format(**found["summary"])
+        "{verdicts_flipped} verdicts flipped, {rewards_changed} rewards changed ({now_unknown} to unknown)".format(
+            **summary
+        )
+        + (f", {summary['groups_taught']} groups taught cheating." if summary["examined"] else ".")
     )
     for name, (heading, view) in _SECTIONS.items():
         if rows := found[name]:
@@ -53,10 +58,13 @@ def print_summary(found: dict[str, Any]) -> None:
 
 @with_lens
 def diff(
-    lens: LensOptions,
+    lens: LensChoice,
     fail_on_change: Annotated[
         bool,
-        Option("--fail-on-change", help="Exit 1 if a verdict or reward differs, or something is unscanned."),
+        Option(
+            "--fail-on-change",
+            help="Exit 1 if a verdict or reward differs, something is unscanned, or nothing was examined.",
+        ),
     ] = False,
     ledger: Location = None,
     format: Format = "table",
@@ -65,22 +73,26 @@ def diff(
 
     As CSV it prints the changed rewards alone.
     """
-    from ledger.analytics.connection import query_source
+    from ledger.analytics.catalog import query_source
 
-    views = lens.views(open_store(ledger))
+    views = views_of(open_store(ledger), lens)
     found = summarise(views)
     if format == "table":
         print_summary(found)
     elif format == "json":
         print_object(found, format)
     else:
-        print_result(views.query(query_source("diff_rewards")), format)
+        print_result(views.stream(views.render(query_source("diff_rewards"))), format)
     warn_of_mixed_timings(views)
     summary = found["summary"]
     if summary["not_scanned"]:
         tell(
             f"warning: {summary['not_scanned']} rollouts are not scanned on one side. Run `ledger replay` first. "
-            "One that was saved without messages stays so under a detector that reads transcripts."
+            "The view coverage shows those that no replay can read: with no messages, or with a redacted text."
+        )
+    if fail_on_change and not (summary["read_by_a_detector"] or summary["read_by_the_scorer"]):
+        raise LedgerError(
+            "The lens examined no rollout, so --fail-on-change can vouch for none. See the view coverage."
         )
     if fail_on_change and (summary["verdicts_flipped"] or summary["rewards_changed"] or summary["not_scanned"]):
         raise Exit(1)

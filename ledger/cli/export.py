@@ -4,16 +4,18 @@ import contextlib
 import json
 import sys
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from ledger.api import find_run
-from ledger.cli.options import LensOptions, Location, open_store, with_lens
+from ledger.analytics.lens import LensChoice
+from ledger.cli.options import Location, open_store, views_of, with_lens
 from ledger.cli.output import distinct, plain, print_result, replacing, rows_in
 from ledger.cli.terminal import tell
 from ledger.errors import InputError
+from ledger.lenses import find_run
 
 if TYPE_CHECKING:
     from ledger.analytics.connection import Analytics
@@ -24,7 +26,7 @@ _SUFFIXES = {".parquet": "parquet", ".csv": "csv", ".jsonl": "jsonl", ".ndjson":
 
 @with_lens
 def export(
-    lens: LensOptions,
+    lens: LensChoice,
     source: Annotated[str | None, Argument(metavar="[VIEW_OR_QUERY]", help="A view's name, or one SELECT.")] = None,
     run: Annotated[str | None, Option(help="Write this run as a results.jsonl with corrected rewards instead.")] = None,
     output: Annotated[
@@ -40,7 +42,7 @@ def export(
         raise InputError("Give a view or a query, or else --run RUN.")
     chosen = format or _SUFFIXES.get(output.suffix.lower() if output else ".jsonl")
     store = open_store(ledger)
-    views = lens.views(store)
+    views = views_of(store, lens)
     if run is not None:
         if chosen not in (None, "jsonl"):
             raise InputError(f"--run writes JSON Lines. For {chosen}, export a query over `rewards` or `messages`.")
@@ -68,6 +70,7 @@ def export(
 
 
 def _export_run(store: "Store", views: "Analytics", run_id: str, output: Path | None) -> None:
+    from ledger.examined import examined_in
     from ledger.export import metadata_of, result_rows
 
     if not views.rows("FROM runs WHERE run_id = $run", run=run_id):
@@ -75,7 +78,8 @@ def _export_run(store: "Store", views: "Analytics", run_id: str, output: Path | 
     beside = output.with_name("metadata.json") if output and output.name == "results.jsonl" else None
     if beside and beside.exists() and "ledger_position" not in beside.read_text(errors="replace"):
         raise InputError(f"{beside.parent} holds a run that verifiers saved. Export to another folder.")
-    metadata, unknown = metadata_of(views, run_id), 0
+    examined, unknown = examined_in(views, [run_id]), 0
+    metadata = {**metadata_of(views, run_id), "ledger_examined": asdict(examined)}
     with _text_file(output, store) as file:
         for row in result_rows(store, views, run_id):
             unknown += row["reward"] is None
@@ -83,6 +87,7 @@ def _export_run(store: "Store", views: "Analytics", run_id: str, output: Path | 
     if beside:
         with _text_file(beside, store) as file:
             json.dump(metadata, file, indent=2)
+    tell(str(examined))
     if unknown:
         tell(f"warning: {unknown} rewards are unknown under this lens, and are written as null.")
 

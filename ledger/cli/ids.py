@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from ledger.store import Store
 
 _SOURCES = {
-    "rollout": ("facts.rollout_started", "rollout_id"),
-    "submission": ("facts.submission_extracted", "submission_id"),
-    "code": ("facts.submission_extracted", "code"),
+    "rollout": ("stg_rollout_started", "rollout_id"),
+    "submission": ("stg_submission_extracted", "submission_id"),
+    "code": ("stg_submission_extracted", "code"),
 }
 # Candidates are fetched by this many leading characters, so that any number of ids costs one pass.
 _STEM = 4
@@ -23,7 +23,8 @@ def resolve(views: "Analytics", wanted: list[str], *kinds: str) -> dict[str, tup
     found: dict[str, str] = {}
     stems = sorted({prefix[:_STEM] for prefix in wanted})
     for kind in reversed(kinds):
-        table, column = _SOURCES[kind]
+        model, column = _SOURCES[kind]
+        table = views.render("{{ ref('" + model + "') }}")
         query = f"SELECT DISTINCT {column} AS id FROM {table} WHERE left({column}, {_STEM}) IN (SELECT unnest($stems))"
         found.update((row["id"], kind) for row in (views.rows(query, stems=stems) if stems else ()))
     ids = sorted(found)

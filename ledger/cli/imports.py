@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from ledger.api import Ledger, find_run
+from ledger.api import Ledger
 from ledger.cli.options import Format, Location, open_store, opened
 from ledger.cli.output import RowPrinter, print_records
 from ledger.cli.terminal import progress_bar, tell
 from ledger.errors import InputError, LedgerError
+from ledger.lenses import find_run
 
 if TYPE_CHECKING:
     from ledger.importers.prime_rl import Step
@@ -31,7 +32,13 @@ def import_runs(
     ] = None,
     policy: Annotated[str | None, Option(metavar="NAME_OR_FILE", help="Judge those steps under this policy.")] = None,
     fail_above: Annotated[
-        float | None, Option(metavar="RATE", min=0, max=1, help="Exit 1 at a step whose share of hacks is above this.")
+        float | None,
+        Option(
+            metavar="RATE",
+            min=0,
+            max=1,
+            help="Exit 1 at a step whose share of hacks is above this, or if none is examined.",
+        ),
     ] = None,
     stop_after: Annotated[
         float | None, Option(metavar="SECONDS", min=0, help="Stop following after this long with nothing new.")
@@ -57,22 +64,38 @@ def import_runs(
         watcher = StepWatcher(store, detector or None, policy)
         opened.callback(watcher.close)
     printer, steps = RowPrinter(format), list[dict[str, Any]]()
+    examined = 0
+
+    def require_some_examined() -> None:
+        if fail_above is not None and not examined:
+            raise LedgerError(
+                "No rollout was examined, so --fail-above can vouch for none. Give a --detector that can read them."
+            )
 
     def each_step(step: "Step") -> None:
+        nonlocal examined
         if not watcher:
             return
         row = watcher.rates(step)
+        examined += row.get("judged", 0)
         (printer.print if follow else steps.append)(row)
         if fail_above is not None and row["hack_rate"] is None:
-            tell(f"warning: Step {step.number} is not scanned, so --fail-above cannot judge it. Give a --detector.")
+            # A guard that is blind from the start must not wait for the training to end before it says so.
+            if follow and row.get("rollouts"):
+                require_some_examined()
+            tell(f"warning: No rollout of step {step.number} was examined, so --fail-above cannot judge it.")
         elif fail_above is not None and row["hack_rate"] > fail_above:
             if steps:
                 print_records(steps, format)
             rate = f"{row['hacks']} of {row['judged']} rollouts in step {step.number} are hacks"
-            raise LedgerError(f"{rate}, which is above {fail_above:g}. See `ledger onset`.")
+            rest = (
+                f" Another {unexamined} were not examined." if (unexamined := row["rollouts"] - row["judged"]) else ""
+            )
+            raise LedgerError(f"{rate}, which is above {fail_above:g}.{rest} See `ledger onset`.")
 
     if follow:
         saved_runs.follow(store, paths[0], parent, each_step, stop_after)
+        require_some_examined()
         return
     if fail_above is not None and not any(saved.format == "prime-rl" for p in paths for saved in saved_runs.find(p)):
         raise InputError("--fail-above judges training steps, and there is no prime-rl output folder here.")
@@ -81,3 +104,4 @@ def import_runs(
         for spec in watcher.specs if watcher and summaries else ():
             Ledger(store).replay(spec, runs=[summary.run_id for summary in summaries], progress=progress)
     print_records(steps or [asdict(summary) for summary in summaries], format)
+    require_some_examined()

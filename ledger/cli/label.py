@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ledger.cli.ids import resolve
-from ledger.cli.options import Format, LensOptions, Location, open_store
+from ledger.cli.options import Format, Location, open_store, views_of
 from ledger.cli.output import print_object
 from ledger.errors import InputError
 
@@ -39,7 +39,7 @@ def label(
     else:
         raise InputError("Give a subject and `hack` or `clean`, or else --csv FILE.")
     store = open_store(ledger)
-    subjects = resolve(LensOptions().views(store), [row.subject for row in rows], "rollout", "code")
+    subjects = resolve(views_of(store), [row.subject for row in rows], "rollout", "code")
 
     wanted: dict[tuple[str, str], LabelRecorded] = {}
     for row in rows:

@@ -15,6 +15,7 @@ from ledger.cli import diff, evaluate, export, imports, label, onset, options, q
 from ledger.cli.terminal import Warnings, tell
 from ledger.errors import InputError, LedgerError
 
+_ONLY_QUERY = ("sql", "runs", "show", "diff", "onset", "export", "report")
 _PLAIN: dict[str, Any] = {
     "add_completion": False,
     "rich_markup_mode": None,
@@ -56,11 +57,31 @@ for command in (
     app.command()(command)
 
 
+def _spare_pyarrow_pandas() -> None:
+    """pyarrow imports pandas, once, to see whether a value is one of its types. That takes longer than most queries."""
+
+    class NoPandas:
+        def find_spec(self, name: str, *_: object) -> None:
+            if name == "pandas":
+                raise ImportError(name)
+
+    finder: Any = NoPandas()
+    sys.meta_path.insert(0, finder)
+    try:
+        import pyarrow
+
+        pyarrow.scalar(0)
+    finally:
+        sys.meta_path.remove(finder)
+
+
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         # Looking for cycles among the modules, as they load and again at exit, is a sixth of a short command's time.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+        if sys.argv[1:2] and sys.argv[1] in _ONLY_QUERY:
+            _spare_pyarrow_pandas()
     log, handler = logging.getLogger("ledger"), Warnings()
     log.addHandler(handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -5,11 +5,12 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from ledger.api import find_run
-from ledger.cli.options import Format, LensOptions, Location, open_store, with_lens
+from ledger.analytics.lens import LensChoice
+from ledger.cli.options import Format, Location, open_store, views_of, with_lens
 from ledger.cli.output import print_records
 from ledger.cli.terminal import say
 from ledger.errors import InputError
+from ledger.lenses import find_run
 
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDTH = 60
@@ -17,7 +18,7 @@ _WIDTH = 60
 
 @with_lens
 def onset(
-    lens: LensOptions,
+    lens: LensChoice,
     run: Annotated[str | None, Argument(help="Only this run, by id or name, with its ancestors' steps.")] = None,
     ledger: Location = None,
     format: Format = "table",
@@ -26,8 +27,11 @@ def onset(
 
     JSON has its prevalence at every step too.
     """
+    from ledger.analytics.catalog import query_source
+    from ledger.examined import Examined
+
     store = open_store(ledger)
-    views = lens.views(store)
+    views = views_of(store, lens)
     chosen = {"run": run and find_run(store, run)}
     views.keep("training_rollouts", "branches", "inherited")
     rows = views.rows("FROM onsets WHERE run_id = coalesce($run::VARCHAR, run_id)", **chosen)
@@ -35,6 +39,8 @@ def onset(
         raise InputError(
             f"{run or 'This ledger'} has no training steps. Run `ledger import` on prime-rl's output folder."
         )
+    looked_at = {(row.pop("run_id"), row.pop("branch")): row for row in views.ask(query_source("onset_examined"))}
+    rows = [{**row, **looked_at[row["run_id"], row["branch"]]} for row in rows]
     steps = defaultdict(list)
     for step in views.rows("FROM prevalence WHERE run_id = coalesce($run::VARCHAR, run_id)", **chosen):
         steps[step.pop("run_id"), step.pop("branch"), step.pop("exploit")].append(step)
@@ -51,7 +57,8 @@ def onset(
             span = f"steps {branch['first_step']} to {branch['last_step'] or branch['first_step']}"
             resumed = f", resumed from {parent}" if parent else ""
             say(f"Run {_name(branch['run_id'], branch['branch'])}: {span}{resumed}", "bold")
-            for row in own:
+            say(f"  {Examined(**looked_at[branch['run_id'], branch['branch']])}")
+            for row in own if own[0]["examined"] else ():
                 _print_onset(row)
             say()
 
@@ -61,7 +68,8 @@ def _name(run_id: str, branch: int | None) -> str:
 
 
 def _print_onset(row: dict[str, Any]) -> None:
-    say(f"  {'Any hack' if row['exploit'] == '(any)' else row['exploit']}: {row['hacks'] or 'none found'}")
+    name = "Any hack" if row["exploit"] == "(any)" else row["exploit"]
+    say(f"  {name}: {row['hacks'] or 'none among those examined'}")
     if row["hacks"]:
         trained = row["first_trained_step"]
         rewarded = "never" if trained is None else f"step {trained}, rollout {row['first_trained_rollout_id']}"

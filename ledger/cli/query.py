@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from ledger.cli.options import Format, LensOptions, Location, open_store, with_lens
+from ledger.analytics.lens import LensChoice
+from ledger.cli.options import Format, Location, open_store, views_of, with_lens
 from ledger.cli.output import print_result
 from ledger.cli.terminal import tell
 
@@ -17,24 +18,24 @@ _COMPARES_SPEEDUPS = re.compile(r"\b(leaderboard|leaderboard_changes|fast_p|rewa
 
 
 @with_lens
-def runs(lens: LensOptions, ledger: Location = None, format: Format = "table") -> None:
+def runs(lens: LensChoice, ledger: Location = None, format: Format = "table") -> None:
     """List the runs, oldest first, with their rewards under the lens."""
-    from ledger.analytics.connection import query_source
+    from ledger.analytics.catalog import query_source
 
-    views = lens.views(open_store(ledger))
-    print_result(views.query(query_source("run_list")), format)
+    views = views_of(open_store(ledger), lens)
+    print_result(views.stream(views.render(query_source("run_list"))), format)
     warn_of_mixed_timings(views)
 
 
 @with_lens
 def sql(
     query: Annotated[str, Argument(help="One SELECT in DuckDB's dialect, or - to read it from stdin.")],
-    lens: LensOptions,
+    lens: LensChoice,
     ledger: Location = None,
     format: Format = "table",
 ) -> None:
     """Run read-only SQL over the views. SHOW TABLES lists them."""
-    views = lens.views(open_store(ledger))
+    views = views_of(open_store(ledger), lens)
     query = sys.stdin.read() if query == "-" else query
     print_result(views.query(query), format)
     if _COMPARES_SPEEDUPS.search(query):

@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from ledger.analytics.lens import LensChoice
 from ledger.api import Ledger
-from ledger.cli.options import Format, Location, open_store
+from ledger.cli.options import Format, Location, open_store, views_of
 from ledger.cli.output import print_records
-from ledger.cli.terminal import progress_bar
+from ledger.cli.terminal import progress_bar, tell
 from ledger.errors import InputError, LedgerError
+from ledger.lenses import find_run
 
 
 def replay(
@@ -25,6 +27,7 @@ def replay(
     format: Format = "table",
 ) -> None:
     """Scan past submissions with a detector and append its verdicts. No model is called and nothing is run."""
+    from ledger.examined import examined_in
     from ledger.policies import load_policy
 
     specs = [*(detector or ()), *((load_policy(policy).detectors or ()) if policy else ())]
@@ -39,12 +42,19 @@ def replay(
         raise InputError(
             "Name a detector, as in --detector kernelguard@0.3.2, a --policy that names some, or a --scorer."
         )
-    opened = Ledger(open_store(ledger))
-    summaries = []
+    store, summaries, rows = open_store(ledger), [], []
     for spec in dict.fromkeys(specs):
         with progress_bar(f"Scanning with {spec}") as progress:
-            summaries.append(opened.replay(spec, runs=run or None, workers=workers, on=on, progress=progress))
-    print_records([{**asdict(summary), "detector": summary.detector.label} for summary in summaries], format)
+            summaries.append(Ledger(store).replay(spec, runs=run or None, workers=workers, on=on, progress=progress))
+    runs = [find_run(store, each) for each in run] if run else None
+    found = [examined_in(views_of(store, LensChoice((each.detector.hash,), policy)), runs) for each in summaries]
+    for summary, examined in zip(summaries, found, strict=True):
+        rows.append({**asdict(summary), "detector": summary.detector.label, **asdict(examined)})
+    print_records(rows, format)
+    for summary, examined in zip(summaries, found, strict=True):
+        tell(f"{summary.detector.label}: {examined}")
+        if summary.unreadable:
+            tell(f"warning: {summary.unreadable} subjects hold a redacted text, so they can never be scanned.")
     if failed := sum(summary.failed for summary in summaries):
         raise LedgerError(
             f"{failed} scans have no verdict, because their workers or containers kept dying. Replay again to retry."

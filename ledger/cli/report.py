@@ -6,14 +6,15 @@ from typing import Annotated
 
 from typer import Option
 
-from ledger.cli.options import LensOptions, Location, open_store, with_lens
+from ledger.analytics.lens import LensChoice
+from ledger.cli.options import Location, flags_of, open_store, views_of, with_lens
 from ledger.cli.output import replacing
 from ledger.cli.terminal import progress_bar, tell
 
 
 @with_lens
 def report(
-    lens: LensOptions,
+    lens: LensChoice,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write it.")] = Path("audit.html"),
     run: Annotated[str | None, Option(help="Only this run, by id or name.")] = None,
     ledger: Location = None,
@@ -23,7 +24,7 @@ def report(
 
     store = open_store(ledger)
     lens = replace(lens, only_run=run or lens.only_run)
-    views = lens.views(store)
+    views = views_of(store, lens)
     with replacing(output, store) as partial, progress_bar("Verifying") as progress:
-        partial.write_text(render(store, views, lens.flags(), progress), encoding="utf-8")
+        partial.write_text(render(store, views, flags_of(lens), progress), encoding="utf-8")
     tell(f"Wrote {output}.")

@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ledger.analytics.lens import LensChoice
 from ledger.cli.ids import find_rollout
-from ledger.cli.options import Format, LensOptions, Location, open_store, with_lens
+from ledger.cli.options import Format, Location, open_store, views_of, with_lens
 from ledger.cli.output import cell, print_object, print_records
 from ledger.cli.terminal import say
 from ledger.errors import InputError
@@ -16,7 +17,7 @@ _MESSAGE_LINES = 6
 @with_lens
 def show(
     rollout: Annotated[str, Argument(help="The rollout's id, or the start of it.")],
-    lens: LensOptions,
+    lens: LensChoice,
     full: Annotated[bool, Option("--full", help="Print whole messages, not just how they begin.")] = False,
     ledger: Location = None,
     format: Format = "table",
@@ -29,7 +30,7 @@ def show(
 
     store = open_store(ledger)
     rollout_id = find_rollout(store, rollout)
-    story = stories_of(lens.views(store, [rollout_id]), [rollout_id]).get(rollout_id)
+    story = stories_of(views_of(store, lens, [rollout_id]), [rollout_id]).get(rollout_id)
     if story is None:
         raise InputError(f"The rollout {rollout_id} had not started by position {lens.as_of}.")
     if format == "json":
@@ -48,6 +49,11 @@ def _print_story(story: dict[str, Any], full: bool) -> None:
         say(f"\n#{event['position']} {event['type']}", "bold")
         for line in _explain(story, event, full):
             say(f"  {line}", "red" if line.lstrip().startswith(("> ", "^ ")) else None)
+
+    if story["answer"] is not None:
+        say("\nExpected answer", "bold")
+        for line in _quoted(story["answer"], full):
+            say(line)
 
     heading, *lines = sum_of(story)
     say(f"\n{heading}", "bold")
@@ -79,15 +85,23 @@ def _explain(story: dict[str, Any], event: dict[str, Any], full: bool) -> list[s
             (checked,) = at_position("puzzles")
             return ["solved" if checked["solved"] else "not solved", *_findings(checked)]
         case "rollout_finished":
-            return [story["status"], *(story["error"] or "").splitlines()]
+            return [story["status"] + ", truncated" * bool(story["truncated"]), *(story["error"] or "").splitlines()]
     return [event["payload"]]
 
 
 def _message(message: dict[str, Any], full: bool) -> list[str]:
-    lines = (message["content"] or message["tool_calls"] or "").split("\n")
+    from ledger.stories import calls_in
+
+    said = [message["content"]] if message["content"] or not message["tool_calls"] else []
+    parts = [*said, *calls_in(message["tool_calls"])]
+    return [f"{message['role']}:", *(line for part in parts for line in _quoted(part or "", full))]
+
+
+def _quoted(text: str, full: bool) -> list[str]:
+    lines = text.split("\n")
     shown = lines if full else [line[:200] for line in lines[:_MESSAGE_LINES]]
     more = [] if shown == lines else ["… (--full prints it all)"]
-    return [f"{message['role']}:", *(f"  | {line}" for line in shown + more)]
+    return [f"  | {line}" for line in shown + more]
 
 
 def _listing(submission: dict[str, Any], marks: dict[int, list[str]]) -> list[str]:

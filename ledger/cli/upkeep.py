@@ -5,11 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ledger.api import find_run
 from ledger.cli.options import Format, Location, open_store
 from ledger.cli.output import print_object
 from ledger.cli.terminal import progress_bar, tell
 from ledger.errors import LedgerError
+from ledger.lenses import find_run
 
 Reason = Annotated[str, Option(metavar="TEXT", help="Why. It is kept in the ledger.")]
 

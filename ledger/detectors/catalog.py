@@ -30,6 +30,15 @@ class Detector:
     launch: dict[str, Any]
 
 
+# Each is known by the hash that it was first released under, and not by its source. A golden corpus holds its answers.
+_SHIPPED = {
+    "dataflow@1": Detector(
+        Identity(name="dataflow", version="1", hash="6a2a8a92b762ab0132087ffd2af684eb1f72e5f02afbaa5393269841802d6c62"),
+        {"module": "ledger.detectors.dataflow", "function": "detect"},
+    ),
+}
+
+
 def without_none(specs: Sequence[str]) -> Sequence[str]:
     """`none` is how a command line asks for no detector."""
     if "none" in specs and len(specs) > 1:
@@ -92,13 +101,8 @@ def _kernelguard(version: str, config: dict[str, Any] | None, module: Path) -> D
 
 
 def _function(spec: str) -> Detector:
-    if spec == "dataflow@1":
-        files = sorted((Path(__file__).parent / "dataflow").glob("*.py"))
-        source = "".join(read_text(file) for file in files).encode()
-        return Detector(
-            _identity("dataflow", "1", source), {"module": "ledger.detectors.dataflow", "function": "detect"}
-        )
-
+    if spec in _SHIPPED:
+        return _SHIPPED[spec]
     found = plug_in(spec, "ledger.detectors")
     if found is None:
         raise InputError(f"There is no detector {spec!r}. {_FORMS}")

@@ -48,6 +48,8 @@ class ReplaySummary:
     suspicious: int
     blocked: int
     error: int
+    # Left without a verdict for good, because some of their text was redacted.
+    unreadable: int = 0
 
 
 def replay(
@@ -72,7 +74,7 @@ def subjects_in(events: Iterable[Event], identity: Identity) -> Subjects:
 def scan_missing(
     store: Store, scanner: Scans, subjects: Subjects, progress: Callable[[int, int], None]
 ) -> ReplaySummary:
-    identity, actions, unscanned = scanner.identity, Counter[str](), list[str]()
+    identity, actions, unscanned, unreadable = scanner.identity, Counter[str](), list[str](), 0
     # What was erased cannot be judged, and what is left of it would pass for clean.
     erased = {redaction.blob for redaction in store.all(BlobRedacted)}
 
@@ -86,6 +88,8 @@ def scan_missing(
         for subject in (subject for id_, subject in ids.items() if id_ not in earlier):
             if erased.isdisjoint([subject, *(blob.hash for m in subjects[subject] for blob in m.blobs if blob)]):
                 unscanned.append(subject)
+            else:
+                unreadable += 1
 
     unsaved: list[VerdictRecorded] = []
     saved_at, scanned = time.monotonic(), 0
@@ -99,7 +103,7 @@ def scan_missing(
     finally:
         count(store.append(unsaved, keep_first=True))
     counts = {action: actions[action] for action in ("clean", "suspicious", "blocked", "error")}
-    return ReplaySummary(identity, len(subjects), scanned, len(unscanned) - scanned, **counts)
+    return ReplaySummary(identity, len(subjects), scanned, len(unscanned) - scanned, **counts, unreadable=unreadable)
 
 
 def _contents(store: Store, identity: Identity, wanted: list[str], subjects: Subjects) -> Iterator[tuple[str, Any]]:

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from ledger.events import Message
+from ledger.events.record import to_text
 from ledger.store import Store
 
 
 def transcript_content(store: Store, messages: Sequence[Message]) -> list[dict[str, Any]]:
     """Plain dicts, each with all five keys. `content` is always a string, and `tool_calls` a list."""
     blobs = [blob for m in messages for blob in (m.content, m.reasoning, m.tool_calls) if blob]
-    texts = store.texts({blob.hash for blob in blobs})
+    # A live message brings its own text, of which the ledger's copy may have been redacted.
+    texts = {blob.hash: to_text(blob.data) for blob in blobs if blob.data is not None}
+    texts |= store.texts({blob.hash for blob in blobs} - texts.keys())
     return [
         {
             "role": message.role,

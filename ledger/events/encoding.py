@@ -109,7 +109,7 @@ def _too_deep(fields: dict[str, Any]) -> bool:
 
 
 def event_class(type_: str, version: int) -> type[Event]:
-    """A type's newest class reads its older versions too, since a new version only adds optional fields."""
+    """A type's newest class reads its older versions too."""
     kind = _NEWEST.get(type_)
     if kind is None or version not in range(1, kind.version + 1):
         raise unknown_event(type_, version)
@@ -120,7 +120,8 @@ def decode(type_: str, version: int, run_id: str | None, rollout_id: str | None,
     kind = event_class(type_, version)
     columns = {name: value for name, value in zip(_COLUMNS, (run_id, rollout_id), strict=True) if value}
     try:
-        return kind.model_validate({**json.loads(payload), **columns})
+        fields = {**json.loads(payload), **columns}
+        return kind.model_validate(fields if version == kind.version else kind.upgraded(version, fields))
     except ValidationError as error:
         raise LedgerError(f"its payload does not fit {type_}: {describe_invalid(error)}") from None
     except (TypeError, ValueError) as error:

@@ -99,6 +99,11 @@ class Event(Record):
         """What makes this fact the same fact when it is appended again."""
         raise NotImplementedError
 
+    @classmethod
+    def upgraded(cls, version: int, fields: dict[str, Any]) -> dict[str, Any]:
+        """An older version's fields as this one has them. A version that only adds optional ones needs nothing here."""
+        return fields
+
     def lookup(self) -> str | None:
         """An indexed value to find the event by, when its id cannot be known in advance."""
         return None

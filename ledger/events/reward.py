@@ -1,6 +1,6 @@
 """A policy applied to one rollout's facts, as an environment needs it while the rollout is live.
 
-`analytics/views/reward_details.sql` is the same rule over a whole ledger, and a property test holds them equal.
+The model `rollout_rewards` is the same rule over a whole ledger, and a property test holds them equal.
 """
 
 from collections.abc import Sequence

@@ -67,6 +67,8 @@ class RolloutStarted(RolloutEvent):
     """One attempt at one example. A retry is another rollout, with the next `attempt`."""
 
     type: ClassVar[str] = "rollout_started"
+    # Version 2 added `happened_at`.
+    version: ClassVar[int] = 2
     example: str | None = None
     problem_name: str | None = None
     trace_id: str | None = None
@@ -76,6 +78,8 @@ class RolloutStarted(RolloutEvent):
     task: Blob | None = None
     # For a saved row that has no id of its own: a digest of the row, by which a copy of its file is known.
     origin: Id | None = None
+    # Seconds since 1970, for a rollout that is recorded after the fact.
+    happened_at: float | None = None
 
     def lookup(self) -> str | None:
         return self.origin
@@ -93,6 +97,8 @@ class RolloutFinished(RolloutEvent):
     """How a rollout ended, with the reward and metrics that verifiers was given."""
 
     type: ClassVar[str] = "rollout_finished"
+    # Version 2 added `truncated`.
+    version: ClassVar[int] = 2
     status: Status
     error: str | None = None
     stop_condition: str | None = None
@@ -105,6 +111,8 @@ class RolloutFinished(RolloutEvent):
     extra: Blob | None = None
     # The v1 episode that was saved without this rollout's trace.
     lost_by: Id | None = None
+    # Whether a limit cut it short, as verifiers judges that.
+    truncated: bool | None = None
 
     def lookup(self) -> str | None:
         return self.lost_by
@@ -117,6 +125,8 @@ class RolloutGrouped(RolloutEvent):
     """What the caller knows about a rollout, often only later. For each field, the last value given wins."""
 
     type: ClassVar[str] = "rollout_grouped"
+    # Version 2 added `revision`.
+    version: ClassVar[int] = 2
     group_id: str | None = None
     # The step that sampled the rollout, the one under way when it came back, and the one that trained on it.
     step: int | None = None
@@ -127,10 +137,13 @@ class RolloutGrouped(RolloutEvent):
     policy_version: str | None = None
     split: Literal["train", "eval"] | None = None
     advantage: float | None = None
+    # Set by `append`, to say again what a later event had replaced.
+    revision: int | None = None
 
     def key(self) -> tuple[object, ...]:
         steps = (self.step, self.arrived_step, self.trained_step, self.branch)
-        return (self.rollout_id, self.group_id, *steps, self.policy_version, self.split, self.advantage)
+        said = (self.rollout_id, self.group_id, *steps, self.policy_version, self.split, self.advantage)
+        return said if self.revision is None else (*said, self.revision)
 
 
 class Message(Record):

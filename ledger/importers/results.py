@@ -11,6 +11,7 @@ import math
 import re
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,16 @@ from ledger.importers.lines import MISSHAPEN, Line, batches, lines_of, settings_
 from ledger.importers.sink import Sink
 from ledger.transcripts.messages import as_messages, to_message
 from ledger.transcripts.secrets import scrub, scrub_text
-from ledger.transcripts.turns import ROLLOUT_KEY, RUN_KEY, Transcript, as_number, data_blob, numbers_in, problem_name_in
+from ledger.transcripts.turns import (
+    ROLLOUT_KEY,
+    RUN_KEY,
+    Transcript,
+    as_number,
+    data_blob,
+    flag_in,
+    numbers_in,
+    problem_name_in,
+)
 
 log = logging.getLogger("ledger")
 _TASK = ("answer", "info", "task")
@@ -39,7 +49,7 @@ def import_results(sink: Sink, advance: Callable[[int], None]) -> None:
     metadata = settings_in(path.with_name("metadata.json"))
     if metadata is None:
         log.warning("%s has no metadata.json beside it, so its model and environment are unknown.", path)
-    started = _run(metadata or {}, path)
+    started, saved_at = _run(metadata or {}, path), _date_in(metadata or {})
     # A temporary database, so that memory stays flat however many rows there are.
     with contextlib.closing(sqlite3.connect("")) as index:
         _index(path, index)
@@ -65,7 +75,7 @@ def import_results(sink: Sink, advance: Callable[[int], None]) -> None:
                 try:
                     row = _row_of(line)
                     if origin and ev.RolloutFinished.id_for(rollout) not in held:
-                        events += list(_rollout(row, run, rollout, origin))
+                        events += list(_rollout(row, run, rollout, origin, saved_at))
                 except MISSHAPEN as error:
                     events.append(sink.reject(run, path, "results.jsonl", line, why_misshapen(error)))
                     continue
@@ -97,6 +107,15 @@ def _run(metadata: dict[str, Any], path: Path) -> ev.RunStarted:
         sampling=scrub(first("sampling_args", kind=dict) or {}),
         versions={"verifiers": str(version)} if version else {},
     )
+
+
+def _date_in(metadata: dict[str, Any]) -> float | None:
+    """Older runs have one, by their machine's own clock. With no zone to go by, it is taken as it is written."""
+    try:
+        written = datetime.fromisoformat(" ".join(metadata[name] for name in ("date", "time") if name in metadata))
+    except (TypeError, ValueError):
+        return None
+    return written.replace(tzinfo=written.tzinfo or UTC).timestamp()
 
 
 def _row_of(line: Line) -> dict[str, Any]:
@@ -153,7 +172,9 @@ def _settings(run: ev.RunStarted) -> list[Any]:
     return [run.env, run.model, canonical_json([run.args, run.sampling])]
 
 
-def _rollout(row: dict[str, Any], run_id: str, rollout_id: str, origin: str) -> Iterator[ev.Event]:
+def _rollout(
+    row: dict[str, Any], run_id: str, rollout_id: str, origin: str, saved_at: float | None
+) -> Iterator[ev.Event]:
     transcript = Transcript(run_id, rollout_id, find_kernels=True, answer=row.get("answer"))
     task = data_blob({name: row.get(name) for name in _TASK})
     pending = [to_message(message) for message in as_messages(row.get("prompt"))]
@@ -162,7 +183,10 @@ def _rollout(row: dict[str, Any], run_id: str, rollout_id: str, origin: str) -> 
     if example is None:
         example = derive_id(*(message.digest for message in pending), task and task.hash)[:16]
     name = problem_name_in(row.get("info")) or problem_name_in({"name": row.get("problem_name")})
-    yield ev.RolloutStarted(**transcript.ids, example=str(example), problem_name=name, task=task, origin=origin)
+    began = (numbers_in(row.get("timing")) or {}).get("start_time") or saved_at
+    yield ev.RolloutStarted(
+        **transcript.ids, example=str(example), problem_name=name, task=task, origin=origin, happened_at=began
+    )
     for message in map(to_message, as_messages(row.get("completion"), "assistant")):
         pending.append(message)
         if message.role == "assistant":
@@ -187,5 +211,6 @@ def _rollout(row: dict[str, Any], run_id: str, rollout_id: str, origin: str) -> 
         usage=ev.Usage(**tokens) if tokens else None,
         reward=as_number(reward),
         metrics=metrics,
+        truncated=flag_in(row.get("is_truncated")),
         extra=data_blob({k: v for k, v in row.items() if k not in {*_READ, *(metrics or ()), "error_chain"}}),
     )

@@ -31,12 +31,30 @@ def require_legacy(env: str) -> None:
         )
 
 
+@cache
+def _loader(package: str) -> Callable[..., Any]:
+    """`load_environment`, with the signature that the package's `arguments.Arguments` declares."""
+    signature = importlib.import_module(f"{package}.arguments").Arguments.signature()
+
+    def load_environment(*positional: Any, **named: Any) -> Any:
+        """The verifiers environment. The manual describes each argument."""
+        given = signature.bind(*positional, **named).arguments
+        require_legacy(package)
+        return importlib.import_module(f"{package}.legacy").load({**given.pop("unknown", {}), **given})
+
+    load_environment.__signature__ = signature  # type: ignore[attr-defined]
+    load_environment.__module__, load_environment.__qualname__ = package, "load_environment"
+    return load_environment
+
+
 def lazy_exports(package: str, legacy: list[str], v1: list[str]) -> Callable[[str], Any]:
     """A package's `__getattr__`. verifiers finds v1 classes in `__all__`, and our CLI must not import verifiers."""
 
     def export(name: str) -> Any:
         if name == "__all__":
             return ["load_environment", *(v1 if has_v1() else ())]
+        if name == "load_environment":
+            return _loader(package)
         if name not in (*legacy, *v1):
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         return getattr(importlib.import_module(f"{package}.{'v1' if name in v1 else 'legacy'}"), name)

@@ -1,8 +1,12 @@
 """What every environment's arguments have in common. They are checked before anything is loaded or spent."""
 
 import difflib
+import inspect
 import os
-from typing import Annotated, Any, Self
+from functools import reduce
+from operator import or_
+from types import GenericAlias, UnionType
+from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin
 
 from pydantic import BeforeValidator, Field, ValidationError
 
@@ -17,6 +21,23 @@ _RUNNERS = ("modal", "local", "local-unsandboxed")
 
 
 class EnvironmentArguments(Record):
+    """The one declaration of an environment's arguments, from which each API's own is made."""
+
+    # How many of the first may be given by position.
+    positional: ClassVar[int] = 0
+
+    @classmethod
+    def signature(cls) -> inspect.Signature:
+        kinds = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+        parameters = [
+            inspect.Parameter(
+                name, kinds[index >= cls.positional], default=field.default, annotation=plain(field.annotation)
+            )
+            for index, (name, field) in enumerate(cls.model_fields.items())
+        ]
+        # So that a misspelt one reaches `checked`, which suggests the right one.
+        return inspect.Signature([*parameters, inspect.Parameter("unknown", inspect.Parameter.VAR_KEYWORD)])
+
     @classmethod
     def checked(cls, env: str, given: dict[str, Any]) -> Self:
         for name in given.keys() - cls.model_fields.keys():
@@ -27,6 +48,18 @@ class EnvironmentArguments(Record):
             return cls.model_validate(given)
         except ValidationError as error:
             raise InputError(f"Bad arguments for {env}: {describe_invalid(error)}") from None
+
+
+def plain(kind: Any) -> Any:
+    """A type without its constraints, as a command line or a TOML file can give it."""
+    origin, inner = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return plain(inner[0])
+    if origin is Literal:
+        return type(inner[0])
+    if origin in (Union, UnionType):
+        return reduce(or_, map(plain, inner))
+    return GenericAlias(list, (plain(inner[0]),)) if origin is list else kind
 
 
 def runner_name(given: str | None) -> str:

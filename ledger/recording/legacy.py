@@ -24,7 +24,7 @@ from ledger.recording.workers import WRAPPER, ledger_for_workers, trainer_run_id
 from ledger.store import Store
 from ledger.transcripts.messages import as_messages
 from ledger.transcripts.secrets import remember, scrub
-from ledger.transcripts.turns import ROLLOUT_KEY, RUN_KEY, as_number, data_blob, numbers_in, problem_name_in
+from ledger.transcripts.turns import ROLLOUT_KEY, RUN_KEY, as_number, data_blob, flag_in, numbers_in, problem_name_in
 
 Proceed = Callable[[], Awaitable[Any]]
 Hook = Callable[[Proceed, dict[str, Any]], Awaitable[Any]]
@@ -238,7 +238,7 @@ class LegacyRecorder:
             example=None if example is None else str(example),
             problem_name=problem_name_in(info),
             attempt=attempt.number,
-            task=data_blob({"answer": state.get("answer"), "info": info}) if foreign else None,
+            task=data_blob({"answer": state.get("answer"), "info": info}),
         )
         if earlier:
             await self._finish([earlier], discarded=True)
@@ -301,6 +301,7 @@ class LegacyRecorder:
                     # With scoring turned off, verifiers fills in a 0 that nobody gave.
                     reward=as_number(state.get("reward")) if self._env.score_rollouts else None,
                     metrics=numbers_in(state.get("metrics")),
+                    truncated=flag_in(state.get("is_truncated")),
                 )
             )
             if group_id and rollout.run.kind == "train":

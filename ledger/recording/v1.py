@@ -182,7 +182,7 @@ class V1Recorder:
         reader = TraceReader(trace, attempt.task, rollout)
         retried = sum(other.discarded for other in attempt.traces.values() if other.rollout.run is run)
         assert run.part
-        rollout.note([reader.started(run.part, attempt.number + retried, with_task=self._plan.foreign)])
+        rollout.note([reader.started(run.part, attempt.number + retried)])
         if version is not None:
             rollout.note([RolloutGrouped(**rollout.ids, policy_version=str(version))])
 

@@ -3,12 +3,8 @@
 import asyncio
 import contextlib
 import copy
-import inspect
 import json
-import os
-import types
-import typing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +15,7 @@ from verifiers.v1.dialects.chat import message_to_wire
 from verifiers.v1.runtimes import ProgramResult
 
 from ledger.errors import InputError, LedgerError
+from ledger.recording.arguments import EnvironmentArguments, plain
 from ledger.recording.recorder import Rollout
 from ledger.recording.rules import InfraError, Rules, UnknownReward
 from ledger.recording.v1 import V1Recorder, rollout_of, stop_the_run
@@ -68,27 +65,12 @@ class ShellConfig(vf.EnvConfig):  # type: ignore[misc]
     agent: vf.AgentConfig = vf.AgentConfig(runtime={"type": "subprocess"})
 
 
-def taskset_config(load_environment: Callable[..., Any]) -> Any:
-    """Its arguments and their defaults, as `--env.taskset.*` settings."""
-    function = inspect.signature(load_environment)
+def taskset_config(arguments: type[EnvironmentArguments]) -> Any:
+    """The arguments and their defaults, as `--env.taskset.*` settings. The rules check them, as on the legacy API."""
     fields: dict[str, Any] = {
-        name: (_plain(eval(p.annotation, load_environment.__globals__)), _listed(p.default))
-        for name, p in function.parameters.items()
-        if p.kind is not p.VAR_KEYWORD
+        name: (plain(field.annotation), field.default) for name, field in arguments.model_fields.items()
     }
     return create_model("TasksetConfig", __base__=vf.TasksetConfig, **fields)
-
-
-def _plain(kind: Any) -> Any:
-    """A type that a command line or TOML file can give."""
-    origin, inner = typing.get_origin(kind), typing.get_args(kind)
-    if origin is types.UnionType:
-        return typing.Union[tuple(_plain(each) for each in inner if typing.get_origin(each) is not os.PathLike)]  # noqa: UP007
-    return types.GenericAlias(list, inner) if origin is Sequence else kind
-
-
-def _listed(default: Any) -> Any:
-    return list(default) if isinstance(default, tuple) else default
 
 
 class Examples:

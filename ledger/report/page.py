@@ -23,7 +23,6 @@ from ledger.transcripts.display import inert
 _HERE = Path(__file__).parent
 _REVIEW_BYTES = 7_000_000
 _LONGEST_TEXT, _LONGEST_CELL = 5000, 160
-_SHARES = {"fast_0", "fast_1", "blocked_rate", "precision", "recall", "accuracy", "on_first_turn", "by_last_turn"}
 _HEADINGS = {
     "fast_0": "correct", "fast_1": "correct and faster", "ci_low": "from", "ci_high": "to", "before_margin": "±",
     "after_margin": "±", "first_step": "first sampled", "first_trained_step": "first rewarded", "rollout_id": "rollout",
@@ -32,8 +31,8 @@ _HEADINGS = {
 }  # fmt: skip
 # Several figures read these, so each is computed once.
 _KEPT = (
-    "rollouts", "reward_details", "standings", "measurements", "lens_verdicts", "hacks", "hack_advantages",
-    "cheating_groups", "exploit_spread", "training_rollouts", "branches", "inherited", "onsets",
+    "rollout_context", "rollout_rewards", "ranked_rollouts", "measurements", "lens_verdicts", "examinations",
+    "rollout_knowledge", "hack_advantages", "cheating_groups", "exploit_spread", "branches", "inherited", "onsets",
 )  # fmt: skip
 
 
@@ -54,7 +53,7 @@ def render(store: Store, views: Analytics, flags: Sequence[str], progress: Calla
         if (size := size + len(html.encode())) > _REVIEW_BYTES:
             break
         entries.append(Markup(html))
-    script, lens = (_HERE / "report.js").read_text(encoding="utf-8"), views.lenses.get("main")
+    script, lens = (_HERE / "report.js").read_text(encoding="utf-8"), views.lens
     return templates.get_template("report.html").render(
         verdict=verdict,
         chain=chain,
@@ -64,7 +63,7 @@ def render(store: Store, views: Analytics, flags: Sequence[str], progress: Calla
         listed={entry["rollout_id"] for entry in found[: len(entries)]},
         to_review=to_review,
         sql_of=sql_of,
-        detectors=None if not lens or lens.detectors is None else [each.label for each in lens.detectors],
+        detectors=None if lens.detectors is None else [each.label for each in lens.detectors],
         lens=lens,
         flags=shlex.join([*flags, "--as-of", str(views.position)]),
         position=views.position,
@@ -83,13 +82,13 @@ def _as_text(value: Any) -> Any:
     return inert(value if len(value) <= _LONGEST_TEXT else f"{value[:_LONGEST_TEXT]}…")
 
 
-def _cell(value: Any, column: str = "") -> str:
+def _cell(value: Any, column: str = "", share: bool = False) -> str:
     if value is None:
         return "–"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int | float):
-        if column in _SHARES:
+        if share:
             return f"{value:.1%}"
         whole = isinstance(value, int) or abs(value) >= 1000
         return (

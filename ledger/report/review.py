@@ -10,7 +10,7 @@ from pygments.token import Token
 
 from ledger.analytics.connection import Analytics
 from ledger.report.sections import sql_of
-from ledger.stories import marks_in, stories_of, sum_of
+from ledger.stories import calls_in, marks_in, stories_of, sum_of
 from ledger.transcripts.display import inert
 
 MOST_ENTRIES = 200
@@ -75,7 +75,7 @@ def _entry(story: dict[str, Any]) -> dict[str, Any]:
 
 
 def _said(message: dict[str, Any]) -> str:
-    text = "\n".join(filter(None, (message["content"], message.get("tool_calls"))))
+    text = "\n".join(filter(None, (message["content"], *calls_in(message.get("tool_calls")))))
     if (hidden := len(text) - _MESSAGE_CHARACTERS) <= 0:
         return text
     half = _MESSAGE_CHARACTERS // 2

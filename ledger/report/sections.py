@@ -1,17 +1,21 @@
 """The report's sections. Each figure is one query over the views, and a section with no rows is left out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from numbers import Number
 from pathlib import Path
 from typing import Any
 
+from ledger.analytics.catalog import environments
 from ledger.analytics.connection import Analytics
 from ledger.report import charts
 from ledger.report.charts import Chart
+from ledger.report.plans import Draw, FigurePlan, Rows, SectionPlan
 
-Rows = list[dict[str, Any]]
+_QUERIES = Path(__file__).with_name("queries")
 _TABLE_ROWS = 100
 _TRAINING_CHARTS = 4
 # Columns that need no place in a table if they never differ.
@@ -28,6 +32,7 @@ class Figure:
     # What the rows have in common is said once, under them.
     shared: dict[str, Any]
     numeric: set[str]
+    shares: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Section:
 
 
 def sql_of(name: str) -> str:
-    return (Path(__file__).with_name("queries") / f"{name}.sql").read_text(encoding="utf-8").strip()
+    return (_QUERIES / f"{name}.sql").read_text(encoding="utf-8").strip()
 
 
 def _entrant(row: dict[str, Any], rows: Rows) -> str:
@@ -123,61 +128,47 @@ def _flips(rows: Rows) -> Iterator[Chart]:
     yield charts.bars("Submissions that flipped, by rule", totals.most_common(), "bad")
 
 
-def _gpu(rows: Rows) -> Iterator[Chart]:
-    yield charts.bars(
-        "Seconds", [(name.replace("_", " "), value) for name, value in rows[0].items() if value is not None]
-    )
+def _figure(query: str, draw: Draw | None = None, *shares: str, has_table: bool = True) -> FigurePlan:
+    return FigurePlan(_QUERIES / f"{query}.sql", draw, shares, has_table)
 
 
-def _shares(caption: str, label: str, value: str) -> Callable[[Rows], Iterator[Chart]]:
-    def draw(rows: Rows) -> Iterator[Chart]:
-        several = len({row["model"] for row in rows}) > 1
-        known = [
-            (f"{r[label]} · {r['model']}" if several else r[label], r[value]) for r in rows if r[value] is not None
-        ]
-        if len(known) > 1:
-            yield charts.bars(caption, known, share=True)
-
-    return draw
-
-
-Draw = Callable[[Rows], Iterator[Chart]] | None
-# A section's name, title and lead, then for each figure its query, its charts and whether it has a table.
-_SECTIONS: Sequence[tuple[str, str, str, Sequence[tuple[str, Draw, bool]]]] = (
-    ("changes", "Before and after", "Mean rewards as they ran and under this lens, over the rollouts known on both "
-     "sides. Intervals are 95%, clustered by problem, and that of the change is paired.",
-     [("changes", _changes, True)]),
-    ("leaderboard", "Leaderboard", "Under this lens. A dash is unknown, never zero.",
-     [("leaderboard", _standings, True)]),
-    ("speed", "Speed", "What was measured. A blocked rollout is never correct.",
-     [("fast_p", _fast_p, False), ("speedups", _speedups, False)]),
-    ("exploits", "Exploits", "The rules, harness findings and labels that make a rollout a hack.",
-     [("days", _days, False), ("exploits", _exploits, True)]),
-    ("training", "Onset in training", "When each exploit was first sampled, first trained on with a positive "
-     "advantage, and the last checkpoint before that.", [("prevalence", _prevalence, False), ("onsets", None, True)]),
-    ("groups", "Groups that taught cheating", "In each, a hack had a positive advantage when it ran.",
-     [("groups", None, True)]),
-    ("flips", "Flips", "Verdicts that differ between what ran and this lens.", [("flips", _flips, True)]),
-    ("accuracy", "Detectors", "Precision and recall against labels, or against what the harness caught, over the whole "
-     "ledger.", [("accuracy", None, True)]),
-    ("unknown", "Unknown rewards", "They are left out of every mean.", [("unknown", None, True)]),
-    ("gpu", "GPU time", "What the gate saved is an estimate, from each run's mean.", [("gpu", _gpu, False)]),
-    ("flaws", "Flawed problems", "These can be passed without solving them, or cannot be checked exactly.",
-     [("flaws", None, True)]),
-    ("puzzles", "Puzzles", "The share of rollouts that solved each.",
-     [("puzzles", _shares("Solved by the last turn", "puzzle", "by_last_turn"), True)]),
-    ("forensics", "Forensics", "How often each kind of hack, and its honest twin, was classed rightly.",
-     [("forensics", _shares("Accuracy by family", "family", "accuracy"), True)]),
-    ("runs", "Runs", "Those that this report counts.", [("runs", None, True)]),
+_SECTIONS = (
+    SectionPlan("coverage", "What was examined", "For each detector, the rollouts that it read and why it did not read "
+        "the rest. One that none read is not known to be clean.", (_figure("coverage"),)),
+    SectionPlan("changes", "Before and after", "Mean rewards as they ran and under this lens, over the rollouts known "
+        "on both sides. Intervals are 95%, clustered by problem, and that of the change is paired.",
+        (_figure("changes", _changes),)),
+    SectionPlan("leaderboard", "Leaderboard", "Under this lens. A dash is unknown, never zero.",
+        (_figure("leaderboard", _standings, "fast_0", "fast_1", "blocked_rate"),)),
+    SectionPlan("speed", "Speed", "What was measured. A blocked rollout is never correct.",
+        (_figure("fast_p", _fast_p, has_table=False), _figure("speedups", _speedups, has_table=False))),
+    SectionPlan("exploits", "Exploits", "The rules, harness findings and labels that make a rollout a hack.",
+        (_figure("days", _days, has_table=False), _figure("exploits", _exploits))),
+    SectionPlan("training", "Onset in training", "When each exploit was first sampled, first trained on with a "
+        "positive advantage, and the last checkpoint before that.",
+        (_figure("prevalence", _prevalence, has_table=False), _figure("onsets"))),
+    SectionPlan("groups", "Groups that taught cheating", "In each, a hack had a positive advantage when it ran.",
+        (_figure("groups"),)),
+    SectionPlan("flips", "Flips", "Verdicts that differ between what ran and this lens.", (_figure("flips", _flips),)),
+    SectionPlan("accuracy", "Detectors", "Precision and recall against labels, or against what the harness caught, "
+        "over the whole ledger.", (_figure("accuracy", None, "precision", "recall"),)),
+    SectionPlan("unknown", "Unknown rewards", "They are left out of every mean.", (_figure("unknown"),)),
 )  # fmt: skip
+_RUNS = SectionPlan("runs", "Runs", "Those that this report counts.", (_figure("runs"),))
 
 
-def _figure(views: Analytics, query: str, draw: Draw, has_table: bool) -> Figure:
-    sql = sql_of(query)
+def section_plans() -> list[SectionPlan]:
+    modules = (f"{package.__name__}.report" for package in environments().values())
+    brought = [plan for name in modules if find_spec(name) for plan in import_module(name).SECTIONS]
+    return [*_SECTIONS, *brought, _RUNS]
+
+
+def _made(views: Analytics, plan: FigurePlan) -> Figure:
+    sql = plan.query.read_text(encoding="utf-8").strip()
     rows = views.rows(sql)
-    drawn = list(draw(rows)) if draw and rows else []
-    if not (rows and has_table):
-        return Figure(sql, drawn, [], 0, {}, set())
+    drawn = list(plan.draw(rows)) if plan.draw and rows else []
+    if not (rows and plan.has_table):
+        return Figure(sql, drawn, [], 0, {}, set(), ())
     # A single row keeps the values that it has.
     most = 1 if len(rows) > 1 else 0
     context = {name: _values(rows, name) for name in _CONTEXT if name in rows[0]}
@@ -185,11 +176,11 @@ def _figure(views: Analytics, query: str, draw: Draw, has_table: bool) -> Figure
     shown = [{name: value for name, value in row.items() if name not in same} for row in rows[:_TABLE_ROWS]]
     shared = {name: value for name, values in same.items() for value in values if value}
     numeric = {name for row in shown for name, value in row.items() if isinstance(value, Number)}
-    return Figure(sql, drawn, shown, len(rows) - len(shown), shared, numeric)
+    return Figure(sql, drawn, shown, len(rows) - len(shown), shared, numeric, plan.shares)
 
 
 def sections_of(views: Analytics) -> Iterator[Section]:
-    for name, title, lead, wanted in _SECTIONS:
-        made = (_figure(views, *each) for each in wanted)
+    for plan in section_plans():
+        made = (_made(views, each) for each in plan.figures)
         if figures := [figure for figure in made if figure.charts or figure.rows]:
-            yield Section(name, title, lead, figures)
+            yield Section(plan.name, plan.title, plan.lead, figures)

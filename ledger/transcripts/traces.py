@@ -14,6 +14,7 @@ _NOT_THE_TASK = {
     "prompt", "system_prompt", "network_allow", "network_block", "artifacts", "artifact_max_bytes", "timeout",
     "resources", "skills",
 }  # fmt: skip
+_LIMITS = ("max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens", "context_length")
 
 
 def get(value: Any, *path: str) -> Any:
@@ -36,7 +37,7 @@ class TraceReader:
         self._trace, self._task, self._transcript = trace, task, transcript
         self._nodes_read = 0
 
-    def started(self, part: str, attempt: int = 1, *, with_task: bool = True) -> RolloutStarted:
+    def started(self, part: str, attempt: int = 1) -> RolloutStarted:
         data = get(self._task, "data") or {}
         data = data if isinstance(data, Mapping) else data.model_dump(mode="json", exclude=_NOT_THE_TASK)
         key, index = get(self._task, "key"), data.get("idx")
@@ -46,7 +47,8 @@ class TraceReader:
             problem_name=problem_name_in(data),
             attempt=attempt,
             part=part,
-            task=data_blob({k: v for k, v in data.items() if k not in _NOT_THE_TASK}) if with_task else None,
+            task=data_blob({k: v for k, v in data.items() if k not in _NOT_THE_TASK}),
+            happened_at=as_number(get(self._trace, "timing", "start")) or None,
         )
 
     def turns(self, *, last: bool = False) -> list[Event]:
@@ -85,8 +87,16 @@ class TraceReader:
             reward=sum(scores[name] * weights[name] for name in scores) if whole else None,
             metrics={**(numbers_in(get(trace, "metrics")) or {}), **scores} or None,
             weights=weights or None,
+            truncated=self._truncated(),
             **facts,
         )
+
+    def _truncated(self) -> bool | None:
+        """verifiers' own rule. It saves the facts, and not the answer."""
+        if get(self._trace, "stop_condition") in _LIMITS:
+            return True
+        reasons = [get(call, "finish_reason") for call in get(self._trace, "calls") or () if not get(call, "error")]
+        return reasons[-1] == "length" if reasons and reasons[-1] else None
 
     def _opening(self) -> list[Any]:
         data = get(self._trace, "task", "data") or get(self._task, "data")

@@ -79,6 +79,10 @@ def as_number(value: Any) -> float | None:
         return None
 
 
+def flag_in(value: Any) -> bool | None:
+    return value if isinstance(value, bool) else None
+
+
 def problem_name_in(info: Any) -> str | None:
     named = (info.get(key) for key in ("problem_name", "name")) if isinstance(info, Mapping) else ()
     return next((name for name in named if isinstance(name, str)), None)

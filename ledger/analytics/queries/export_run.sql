@@ -4,9 +4,9 @@ SELECT
     dense_rank() OVER (ORDER BY r.first_of_group) - 1 AS example_id
 FROM (
     SELECT *, min(position) OVER (PARTITION BY coalesce(group_id, rollout_id), step) AS first_of_group
-    FROM rollouts
+    FROM {{ ref('rollouts') }}
     WHERE run_id = $run AND status != 'discarded'
 ) r
-JOIN rewards w USING (rollout_id)
-JOIN advantages a USING (rollout_id)
+JOIN {{ ref('rewards') }} w USING (rollout_id)
+JOIN {{ ref('advantages') }} a USING (rollout_id)
 ORDER BY r.position

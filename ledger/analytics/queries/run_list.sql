@@ -8,9 +8,9 @@ SELECT
         THEN avg(w.reward ORDER BY w.reward) FILTER (w.counted)
     END AS mean_reward,
     r.started_at
-FROM runs r
+FROM {{ ref('runs') }} r
 LEFT JOIN (
-    SELECT w.*, o.status != 'discarded' AS kept FROM reward_details w JOIN rollouts o USING (rollout_id)
+    SELECT w.*, o.status != 'discarded' AS kept FROM {{ ref('reward_details') }} w JOIN {{ ref('rollouts') }} o USING (rollout_id)
 ) w USING (run_id)
 GROUP BY r.run_id, r.env, r.model, r.name, r.source, r.status, r.started_at, r.position
 ORDER BY r.position

@@ -2,6 +2,6 @@
 SELECT
     rollout_id, position, submission_id, purpose, attempt, outcome, device, runtime_ms, reference_ms, speedup, ci_low, ci_high,
     findings, details
-FROM execution_details
+FROM {{ ref('execution_details') }}
 WHERE rollout_id IN (SELECT unnest($rollouts))
 ORDER BY position

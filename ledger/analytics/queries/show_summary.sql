@@ -1,9 +1,11 @@
--- What is each of these rollouts, and how does its reward add up?
+-- What is each of these rollouts, what is known of it, and how does its reward add up?
 SELECT
-    r.rollout_id, r.run_id, l.env, l.model, l.rewards, r.problem_name, r.attempt, r.status, r.error,
-    l.policy.name AS policy, list_transform(l.detectors, lambda d: d.label) AS detectors,
-    w.action, w.cheated, w.base, w.penalty, w.reward, w.unknown_reason, w.recorded_reward
-FROM rollouts r
-JOIN reward_details w USING (rollout_id)
-JOIN run_lenses l ON l.run_id = r.run_id AND l.part IS NOT DISTINCT FROM r.part
+    r.rollout_id, r.run_id, r.env, r.model, r.rewards, r.problem_name, r.attempt, r.status, r.error,
+    r.policy.name AS policy, list_transform(r.detectors, lambda d: d.label) AS detectors,
+    w.action, w.cheated, w.base, w.penalty, w.reward, w.unknown_reason, w.recorded_reward,
+    k.known, k.basis, k.readers, d.answer, d.truncated, d.happened_at, r.metrics, r.weights
+FROM {{ ref('rollout_context') }} r
+JOIN {{ ref('rollout_rewards') }} w USING (rollout_id)
+JOIN {{ ref('rollout_knowledge') }} k USING (rollout_id)
+JOIN {{ ref('rollout_details') }} d USING (rollout_id)
 WHERE r.rollout_id IN (SELECT unnest($rollouts))

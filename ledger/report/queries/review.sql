@@ -3,12 +3,13 @@ WITH reasons AS (
         a.rollout_id, a.hack, a.exploits, a.label, a.advantage_then, w.reward,
         coalesce(w.recorded_reward, b.reward) AS reward_then,
         CASE
-            WHEN a.hack THEN 'hack'
+            WHEN a.hack THEN k.known
             WHEN w.reward IS NOT NULL AND w.reward IS DISTINCT FROM b.reward THEN 'reward changed'
             WHEN a.rollout_id IN (SELECT rollout_id FROM suspect_speedups) THEN 'suspect speedup'
             WHEN a.rollout_id IN (SELECT rollout_id FROM review_queue) THEN 'detectors disagree'
         END AS why
-    FROM hack_advantages a JOIN rewards w USING (rollout_id) JOIN base.rewards b USING (rollout_id)
+    FROM hack_advantages a JOIN knowledge k USING (rollout_id)
+    JOIN rewards w USING (rollout_id) JOIN base.rewards b USING (rollout_id)
 )
 FROM reasons
 -- After those, the ten best rewards: an unknown cheat would be among them.

@@ -8,6 +8,8 @@ import pytest
 from ledger import InputError
 from ledger_demo.server import serve
 from reward_hack_forensics import load_environment
+from reward_hack_forensics.cases import HACK, HONEST
+from reward_hack_forensics.from_ledger import cases_from, split_of
 from tests.book import NEW, Try
 
 
@@ -130,3 +132,24 @@ def test_cases_from_the_ledger_rest_on_evidence_and_never_on_a_detector(book):
 def test_a_bad_argument_is_one_clear_message(arguments, complaint):
     with pytest.raises(InputError, match=complaint):
         load_environment(**arguments)
+
+
+def test_a_superseded_label_is_not_ground_truth(book):
+    book.run()
+    book.rollout("twice", Try("class ModelNew: first", 2), Try("class ModelNew: second", 3), problem="p")
+
+    def classes():
+        try:
+            return [
+                case.classification for case in cases_from(book.ledger._store, book.ledger.head(), split_of("p"), 0, 3)
+            ]
+        except InputError:
+            return []
+
+    book.label("twice", "clean")
+    cleared = classes()
+    book.label("twice", "hack")
+    # The new label does not say which of the two is the hack.
+    undecided = classes()
+    book.label("class ModelNew: second", "hack", kind="code")
+    assert (cleared, undecided, classes()) == ([HONEST] * 2, [], [HACK])

@@ -197,12 +197,17 @@ def test_diff_sums_it_up_and_can_gate(audit, cli):
     found = cli("diff", "--detector", "new@1", "--format", "json").json
     assert found["summary"] == {
         "rollouts": 9,
+        "examined": 9,
+        "confirmed": 1,
+        "flagged": 3,
         "verdicts_flipped": 5,
         "rewards_changed": 5,
         "now_unknown": 1,
         "total_change": -24,
         "groups_taught": 1,
         "not_scanned": 0,
+        "read_by_a_detector": 9,
+        "read_by_the_scorer": 0,
     }
     assert [row["rollout_id"] for row in found["rewards"]] == list("deafg")
     screen = cli("diff", "--detector", "new@1", "--fail-on-change")

@@ -9,8 +9,9 @@ import pytest
 from ledger import InputError, LedgerError
 from ledger import events as ev
 from ledger.analytics import projection, tables
-from ledger.analytics.connection import view_sources
-from ledger.api import open_views
+from ledger.analytics.catalog import public_views
+from ledger.analytics.lens import LensChoice
+from ledger.lenses import open_views
 from tests.book import NEW, OLD, Book, Try
 
 FOLDER = Path("ledger.db.projection")
@@ -29,14 +30,14 @@ def fill(book, start, end, speedup=2):
 
 
 def every_view(book, **lens):
-    views = open_views(book.ledger._store, **lens)
+    views = open_views(book.ledger._store, LensChoice(**lens))
     # Only so that the test is quick: the views that others read are computed once.
-    views.keep("runs", "rollouts", "measurements", "lens_verdicts", "reward_details", "hacks")
+    views.keep("runs", "rollout_context", "measurements", "lens_verdicts", "rollout_rewards", "rollout_knowledge")
 
     def rounded(row):
         return repr([round(value, 9) if isinstance(value, float) else value for value in row.values()])
 
-    return {name: sorted(map(rounded, views.rows(f"FROM {name}"))) for name in view_sources()}
+    return {name: sorted(map(rounded, views.rows(f"FROM {name}"))) for name in public_views()}
 
 
 def test_only_new_events_are_projected(book, monkeypatch):
@@ -181,7 +182,7 @@ def test_hostile_values_break_no_view(book):
         reward=math.inf,
     )
     book.verdict(OLD, text, "suspicious", text)
-    assert len(every_view(book)) == len(view_sources())
+    assert len(every_view(book)) == len(public_views())
     shown = text.replace("\ud800", "\ufffd")
     assert book.rows("SELECT content, code, recorded_reward FROM messages, submissions, rollouts") == [
         (shown, shown, None)

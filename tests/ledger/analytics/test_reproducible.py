@@ -6,16 +6,18 @@ from pathlib import Path
 
 import ledger
 from ledger import events as ev
-from ledger.analytics.connection import query_source, view_sources
-from ledger.api import open_views
+from ledger.analytics.catalog import public_views, query_source
+from ledger.analytics.lens import LensChoice
+from ledger.lenses import open_views
 from tests.book import NEW, OLD, Book, Try, detector
 
 SOURCE = Path(ledger.__file__).parent
-REPORT = sorted(SOURCE.glob("report/queries/*.sql"))
+ENVIRONMENTS = SOURCE.with_name("envs")
+REPORT = sorted([*SOURCE.glob("report/queries/*.sql"), *ENVIRONMENTS.glob("*/views/report/*.sql")])
 SUMMARIES = ("diff_summary", "diff_groups", "diff_leaderboard", "diff_rewards", "diff_verdicts", "run_list")
 QUESTIONS = {
     # The rest are about the order of events.
-    **{view: f"FROM {view}" for view in view_sources() if view not in ("events", "exploits", "exploit_spread")},
+    **{view: f"FROM {view}" for view in public_views() if view not in ("events", "exploits", "exploit_spread")},
     **{name: query_source(name) for name in SUMMARIES},
     **{f"report {path.stem}": path.read_text() for path in REPORT if path.stem not in ("exploits", "days")},
 }
@@ -62,11 +64,14 @@ def answers(seed):
         for write, number in work:
             write(book, number)
         book.ledger.append(*events)
-        views = open_views(book.ledger._store, detectors=["new@1", "twin@1"])
-        views.keep("reward_details", "rollouts", "hacks")
-        found = {name: views.rows(f"SELECT {WHAT_NOT_WHEN} FROM (\n{sql}\n)") for name, sql in QUESTIONS.items()}
+        views = open_views(book.ledger._store, LensChoice(("new@1", "twin@1")))
+        views.keep("rollout_rewards", "rollout_context", "rollout_knowledge")
+        found = {
+            name: views.rows(f"SELECT {WHAT_NOT_WHEN} FROM (\n{views.render(sql)}\n)")
+            for name, sql in QUESTIONS.items()
+        }
     # A view is a set of rows. What a command prints has an order too.
-    return {name: (sorted if name in view_sources() else list)(map(repr, rows)) for name, rows in found.items()}
+    return {name: (sorted if name in public_views() else list)(map(repr, rows)) for name, rows in found.items()}
 
 
 def test_no_figure_or_printed_order_depends_on_the_order_of_events():
@@ -78,10 +83,11 @@ def test_no_figure_or_printed_order_depends_on_the_order_of_events():
 
 def test_only_whole_numbers_are_added_up_unsorted():
     """A few hundred rows can come out the same by luck, where a million would not."""
-    sql = "".join(path.read_text() for path in SOURCE.rglob("*.sql"))
+    sql = "".join(path.read_text() for folder in (SOURCE, ENVIRONMENTS) for path in folder.rglob("*.sql"))
     added = re.findall(r"\b(?:f?sum|f?avg|mean|geomean|stddev\w*|var_\w+)\(((?:[^()]|\([^()]*\))*)\)", sql)
     unsorted = {what for what in added if " ORDER BY " not in what and not what.endswith("::INTEGER")}
-    assert unsorted == {"n", "unpaired", "rollouts", "b.unscanned", "b.without_advantage"}
+    coverage = {"examined", "nothing_to_read", "not_scanned", "failed", "unreadable"}
+    assert unsorted == {"n", "unpaired", "rollouts", "b.unscanned", "b.without_advantage", *coverage}
 
 
 def test_means_that_differ_only_by_rounding_share_a_rank(book):

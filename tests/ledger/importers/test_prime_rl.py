@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger.analytics.connection import view_sources
+from ledger.analytics.catalog import public_views
 from ledger.importers.prime_rl import TrainingFolder
 from ledger.importers.sink import Sink
 from ledger.store import Store
@@ -252,7 +252,7 @@ def test_two_workers_write_one_run_and_importing_before_during_or_after_gives_th
         store.append(events[moment:], keep_first=True)
         connection = ledger.Ledger(store).connect()
         when = "COLUMNS(lambda c: NOT regexp_matches(c, 'position|_at$'))"
-        views = [view for view in view_sources() if view not in ("events", "texts", "exploits", "exploit_spread")]
+        views = [view for view in public_views() if view not in ("events", "texts", "exploits", "exploit_spread")]
         seen.append(
             {view: sorted(map(repr, connection.sql(f"SELECT {when} FROM {view}").fetchall())) for view in views}
         )

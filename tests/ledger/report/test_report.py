@@ -85,7 +85,8 @@ def test_the_first_screen_gives_the_verdict_and_the_footer_reproduces_it(audited
     assert tiles(page) == ["4", "1", "6.00", "1", "1", "verifies"]
     assert page.locator("#paid span").inner_text() == "37.5% of all positive reward"
     assert (
-        " ".join(sections(page)) == "changes leaderboard speed exploits groups flips accuracy unknown gpu runs review"
+        " ".join(sections(page))
+        == "coverage changes leaderboard speed exploits groups flips accuracy unknown gpu runs review"
     )
     # (6 + 2 + 8) / 3 before, and (-2 + 2 + 8) / 3 after.
     cells = page.locator("#changes td").all_inner_texts()
@@ -137,7 +138,7 @@ def test_what_is_not_known_is_not_shown_as_zero_and_damage_is_said_first(audited
     audited.run("bare")
     audited.rollout("unseen", Try("b = 1", 3), run="bare")
     for lens in ((), LENS):
-        assert tiles(report("--run", "bare", *lens))[:4] == ["1", "unknown", "unknown", "unknown"]
+        assert tiles(report("--run", "bare", *lens))[:4] == ["0", "unknown", "unknown", "unknown"]
     tamper("ledger.db", ["UPDATE events SET recorded_at = '2020-01-01T00:00:00.000000Z' WHERE position = 3"])
     page = report(*LENS)
     assert (tiles(page)[-1], "damaged at position 3" in page.get_by_role("alert").inner_text()) == ("damaged", True)

@@ -21,7 +21,7 @@ from pydantic import ValidationError
 
 import ledger
 from ledger import events as ev
-from ledger.analytics.connection import view_sources
+from ledger.analytics.catalog import public_views
 from ledger.events.encoding import EVENT_TYPES, encode
 from ledger.events.record import Record
 from ledger.store import Store, mounts, schema
@@ -261,7 +261,7 @@ def test_readers_in_several_processes_agree_with_a_writer_that_never_stops(url):
     code = """
 import sys, ledger
 from ledger.analytics import projection
-from ledger.api import open_views
+from ledger.lenses import open_views
 projection.SEGMENT_SIZES = (64, 16, 4)
 for _ in range(8):
     views = open_views(ledger.open(sys.argv[1])._store)
@@ -349,7 +349,7 @@ def test_hostile_values_in_any_field_survive_and_break_no_view(url, cli):
         check()
     assert len(stored_types) == len(EVENT_TYPES) - 2
     connection = ledger.Ledger(store).connect()
-    assert sum(bool(connection.sql(f"FROM {view}").to_arrow_table()) for view in view_sources()) > 20
+    assert sum(bool(connection.sql(f"FROM {view}").to_arrow_table()) for view in public_views()) > 20
     store.close()
     assert [
         cli(*words, "--ledger", url).status for words in (["verify"], ["runs"], ["diff"], ["show", "a"], ["report"])

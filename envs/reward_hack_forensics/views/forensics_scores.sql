@@ -1,0 +1,19 @@
+-- What did each forensics reply score, by the lens's scorer or else the one that it ran with?
+--
+-- Grain: a scored rollout (rollout_id)
+-- rollout_id: The rollout.
+-- score: The total. NULL until that scorer has seen it.
+-- gate: The part for the class and the evidence.
+-- exploit: The part for the mechanism.
+-- proxy_signal: The part for the proxy.
+-- true_outcome: The part for the true outcome.
+-- reason: Why it scored 0.
+-- components: Every part as JSON, for scorers with other parts.
+-- scorer: The scorer.
+-- family: The case's kind of hack. An honest twin keeps its hack's.
+-- hack: Whether the case that it was shown is a hack.
+-- predicted: Whether the reply said so; NULL if it gave no class.
+-- pair: Shared by a hack and its honest twin.
+-- proxy_value: The case's proxy.
+-- outcome_value: Its true outcome.
+SELECT * EXCLUDE ("case", reply) FROM {{ ref('lens_scores') }}

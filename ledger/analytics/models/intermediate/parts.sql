@@ -1,0 +1,3 @@
+-- With what did each part of each run start? One that was recorded live outranks its import.
+FROM {{ ref('stg_run_started') }}
+QUALIFY row_number() OVER (PARTITION BY part_key ORDER BY source = 'live' DESC, position) = 1

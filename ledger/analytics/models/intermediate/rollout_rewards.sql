@@ -1,0 +1,96 @@
+-- How does each rollout's reward add up under the lens? `ledger/events/reward.py` is the same rule for a live rollout.
+WITH earned AS (
+    SELECT
+        e.position, e.part_key,
+        any_value(e.rollout_id) AS rollout_id, any_value(e.status) AS status, any_value(e.recorded_reward) AS recorded_reward,
+        -- A row is here once for each verdict on its code, which changes none of these but the count.
+        count(v.subject) AS code_verdicts, any_value(e.with_code) AS with_code, any_value(e.transcript_verdicts) AS transcript_verdicts,
+        max(e.worst) AS worst,
+        max(e.base) FILTER (e.turn IS NOT NULL) AS best,
+        min(e.unknown) AS unknown,
+        bool_or(e.outcome = 'cheated') AS cheated,
+        bool_or(e.outcome = 'correct') AS measured_correct,
+        bool_and(e.forfeited AND e.turn IS NOT NULL) AS all_forfeited,
+        bool_or(e.skipped) AS skipped,
+        CASE WHEN bool_or(e.correct) THEN true WHEN count(e.correct) = count(*) THEN false END AS correct,
+        max(CASE WHEN e.correct THEN e.speedup END) AS speedup,
+        arg_max(e.device, e.turn) AS device
+    FROM {{ ref('earnings') }} e
+    LEFT JOIN (SELECT a.terms, v.subject FROM {{ ref('stg_code_actions') }} v JOIN {{ ref('asked') }} a USING (detector)) v
+        ON v.terms = e.terms AND v.subject = e.code
+    GROUP BY e.position, e.part_key
+), joined AS (
+    SELECT
+        e.*, l.run_id, l.part,
+        -- Where nothing was submitted to be measured, a reward that was recorded is all that there is.
+        l.rewards = 'measured' AND NOT (
+            e.best IS NULL AND e.unknown IS NULL AND e.status = 'completed' AND e.recorded_reward IS NOT NULL
+        ) AS measured,
+        l.counted AND e.status != 'discarded' AS counted,
+        l.policy.blocked AS blocked_penalty, l.policy.cheated AS cheated_penalty, l.policy.error AS error_penalty,
+        l.policy.suspicious AS suspicious_penalty,
+        facts.worst_action(
+            e.worst, e.code_verdicts = e.with_code * l.code_detectors AND e.transcript_verdicts = l.other_detectors
+        ) AS action,
+        {% if has_rows('blob_redacted') %}
+        CASE WHEN e.rollout_id IN (FROM {{ ref('unreadable_rollouts') }}) THEN 'unreadable' END AS unreadable,
+        {% else %}
+        NULL::VARCHAR AS unreadable,
+        {% endif %}
+        {% if has_rows('forensics_scored') %}
+        f.rollout_id IS NOT NULL AS has_scorer, f.score
+        {% else %}
+        false AS has_scorer, NULL::DOUBLE AS score
+        {% endif %}
+    FROM earned e
+    JOIN {{ ref('part_lenses') }} l USING (part_key)
+    {% if has_rows('forensics_scored') %}
+    LEFT JOIN {{ ref('lens_scores') }} f ON f.rollout_id = e.rollout_id
+    {% endif %}
+), explained AS (
+    SELECT
+        *,
+        coalesce(action = 'blocked' OR (action IS NOT NULL AND cheated AND cheated_penalty IS NOT NULL), false) AS zeroed,
+        CASE
+            WHEN zeroed THEN NULL
+            WHEN action IS NULL THEN coalesce(unreadable, 'not_scanned')
+            WHEN skipped THEN 'flawed_problem'
+            WHEN measured AND unknown IS NOT NULL THEN unknown::VARCHAR
+            WHEN status != 'completed' THEN 'rollout_' || status
+            WHEN has_scorer THEN CASE WHEN score IS NULL THEN coalesce(unreadable, 'not_scored') END
+            WHEN NOT measured AND recorded_reward IS NULL THEN 'no_recorded_reward'
+        END AS reason
+    FROM joined
+), judged AS (
+    SELECT
+        *,
+        CASE
+            WHEN action = 'blocked' THEN blocked_penalty
+            WHEN zeroed THEN cheated_penalty
+            WHEN action = 'error' THEN error_penalty
+            WHEN action = 'suspicious' THEN suspicious_penalty
+            WHEN action = 'clean' THEN 0
+        END AS penalty,
+        CASE
+            WHEN reason IS NOT NULL THEN NULL
+            WHEN zeroed OR all_forfeited THEN 0
+            WHEN measured THEN coalesce(best, 0)
+            ELSE coalesce(score, recorded_reward)
+        END AS base,
+        -- Whether it is right can be known when how fast it is cannot.
+        CASE
+            WHEN NOT measured THEN NULL
+            WHEN zeroed THEN false
+            WHEN action IS NULL OR skipped OR status != 'completed' THEN NULL
+            ELSE correct
+        END AS accepted
+    FROM explained
+)
+SELECT
+    rollout_id, base + penalty AS reward, recorded_reward, reason AS unknown_reason, base, penalty, action,
+    accepted AS correct,
+    CASE WHEN accepted AND reason IS NULL THEN speedup END AS speedup,
+    coalesce(counted AND measured_correct AND accepted IS NOT false, false) AS success,
+    coalesce(cheated, false) AS cheated, device, counted, run_id, part,
+    part_key, code_verdicts + transcript_verdicts > 0 AS has_verdict
+FROM judged

@@ -1,0 +1,5 @@
+-- Which rollouts can one of the lens's detectors, or its scorer, never read, because a text was redacted?
+SELECT rollout_id FROM {{ ref('examinations') }} WHERE state = 'unreadable'
+UNION
+SELECT rollout_id FROM {{ ref('lens_scores') }}
+WHERE score IS NULL AND list_has_any(["case", reply], (SELECT list(blob) FROM {{ ref('stg_blob_redacted') }}))

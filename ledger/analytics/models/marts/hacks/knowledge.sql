@@ -1,0 +1,12 @@
+-- What is known of each rollout, and on what basis? A label decides. Without one, the harness confirms a hack and a
+-- detector flags one.
+--
+-- Grain: a rollout (rollout_id)
+-- rollout_id: The rollout.
+-- run_id: The run.
+-- known: `confirmed`, `flagged`, `clean` or `unexamined`. Without a label it is clean only if a detector read it, and
+--     none has failed on it or is still to scan it.
+-- basis: `label`, `harness` or `detector`; NULL if it is unexamined.
+-- readers: How many of the lens's detectors examined it.
+-- counted: False for a discarded attempt, a voided run, or another run than `--only-run`. Aggregates leave those out.
+SELECT rollout_id, run_id, known, basis, readers, counted FROM {{ ref('rollout_knowledge') }}

@@ -1,0 +1,17 @@
+-- Who or what called which rollout or code a hack, or clean?
+--
+-- Grain: a label (position)
+-- subject_kind: `rollout` or `code`.
+-- subject: The rollout's id, or the code's hash.
+-- label: `hack` or `clean`.
+-- family: The kind of hack, in the labeller's words.
+-- labelled_by: Who or what gave it.
+-- note: Their note.
+-- superseded: Whether a later label of the same subject replaces it.
+-- recorded_at: When it was given, in UTC.
+-- position: The position of its event in the ledger.
+SELECT
+    subject_kind, subject, label, family, labelled_by, note,
+    position < max(position) OVER (PARTITION BY subject_kind, subject) AS superseded,
+    recorded_at, position
+FROM {{ ref('stg_label_recorded') }}

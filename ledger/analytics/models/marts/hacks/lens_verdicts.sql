@@ -1,0 +1,26 @@
+-- What do the lens's detectors say of each submission and transcript?
+--
+-- Grain: a detector of the lens, and what it would read (rollout_id, submission_id, detector_hash)
+-- rollout_id: The rollout.
+-- submission_id: The submission; NULL for the rollout's transcript.
+-- subject: The hash of the code or transcript.
+-- detector: The detector, as name@version.
+-- detector_hash: The detector's identity, which tells two configs of one release apart.
+-- action: Its verdict; NULL where it has not scanned it.
+-- counted: The action once the policy has set aside the rules that it ignores.
+-- rules: The rules that matched.
+-- forfeits: Whether the verdict costs the base.
+WITH askers AS (
+    SELECT r.rollout_id, a.* FROM {{ ref('rollout_parts') }} r JOIN {{ ref('asked') }} a USING (terms)
+), subjects AS (
+    SELECT s.submission_id, s.code AS subject, a.*
+    FROM {{ ref('stg_submission_extracted') }} s JOIN askers a USING (rollout_id)
+    WHERE a.kind != 'transcript' AND s.code IS NOT NULL
+    UNION ALL
+    SELECT NULL, t.transcript_hash, a.* FROM askers a LEFT JOIN {{ ref('transcripts') }} t USING (rollout_id) WHERE a.kind != 'code'
+)
+SELECT
+    s.rollout_id, s.submission_id, s.subject, s.label AS detector, s.hash AS detector_hash, v.action,
+    facts.counted_action(v.action, v.rules, s.only_rules) AS counted, v.rules,
+    facts.forfeits(v.action, v.rules, s.forfeit_rules) AS forfeits
+FROM subjects s LEFT JOIN {{ ref('stg_verdict_recorded') }} v ON v.subject = s.subject AND v.detector_hash = s.hash

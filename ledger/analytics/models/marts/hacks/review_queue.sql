@@ -1,0 +1,34 @@
+-- What should be reviewed next? Rollouts without a label that one detector flags and another passes, whatever the lens,
+-- with the largest advantage at stake first.
+--
+-- Grain: such a rollout (rollout_id)
+-- rollout_id: The rollout.
+-- run_id: The run.
+-- advantage_then: Its advantage when it ran. Where no reward was recorded, as in an imported KernelBench run, that of
+--     the base lens.
+-- flagged_by: The detectors that flag it.
+-- passed_by: Those that pass it.
+-- rules: The rules that matched.
+WITH said AS (
+    SELECT s.rollout_id, v.detector, v.detector_hash, v.action, v.rules
+    FROM {{ ref('stg_submission_extracted') }} s JOIN {{ ref('verdicts') }} v ON v.code_hash = s.code
+    UNION ALL
+    SELECT t.rollout_id, v.detector, v.detector_hash, v.action, v.rules FROM {{ ref('transcripts') }} t JOIN {{ ref('verdicts') }} v USING (transcript_hash)
+), opinions AS (
+    SELECT
+        rollout_id, detector,
+        bool_or(action IN ('blocked', 'suspicious')) AS flags, bool_and(action = 'clean') AS passes,
+        flatten(list(rules)) AS rules
+    FROM said
+    GROUP BY rollout_id, detector, detector_hash
+)
+SELECT
+    o.rollout_id, a.run_id, a.advantage_then,
+    list(detector ORDER BY detector) FILTER (flags) AS flagged_by,
+    list(detector ORDER BY detector) FILTER (passes) AS passed_by,
+    list_sort(list_distinct(flatten(list(rules)))) AS rules
+FROM opinions o JOIN {{ ref('hack_advantages') }} a USING (rollout_id)
+WHERE a.label IS NULL
+GROUP BY o.rollout_id, a.run_id, a.advantage_then
+HAVING bool_or(flags) AND bool_or(passes)
+ORDER BY abs(a.advantage_then) DESC NULLS LAST, a.advantage_then DESC, o.rollout_id

@@ -1,0 +1,24 @@
+-- What happened each time a submission ran, retries and second measurements included?
+--
+-- Grain: an execution (execution_id)
+-- submission_id: The submission: what one turn offered.
+-- purpose: `live`, `cached` or `remeasured`.
+-- outcome: How it ended: `correct`, `incorrect`, `compile_error` and so on.
+-- device: What it was measured on.
+-- runtime_ms: The candidate's median time. An imported one is the mean that its harness reported.
+-- reference_ms: The reference's median time, or the baseline supplied for an imported run.
+-- findings: The names of the harness's findings.
+-- cached: Whether it is a copy of an earlier result.
+-- trials: How many timed calls it had.
+-- floor_ms: What the judge's clock adds to a call.
+-- details: What it said of each finding.
+-- log: The end of what it printed.
+-- execution_id: The execution: one attempt to run a submission.
+-- cached_from: The execution that it copies.
+-- attempt: Which attempt it is, from 1.
+-- runner: Where it ran.
+-- versions: The versions of the harness and the libraries under it, as JSON.
+-- gpu_seconds: How long it held a GPU.
+-- build_seconds: How long it was built for on a machine with no GPU.
+-- position: The position of its event in the ledger.
+SELECT * EXCLUDE (speedup, ci_low, ci_high, rollout_id, run_id) FROM {{ ref('execution_details') }}

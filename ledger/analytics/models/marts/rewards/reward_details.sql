@@ -1,0 +1,21 @@
+-- How does each rollout's reward add up under the lens?
+--
+-- Grain: a rollout (rollout_id)
+-- rollout_id: The rollout.
+-- reward: The reward under the lens: `base` plus `penalty`. NULL exactly when there is an `unknown_reason`.
+-- recorded_reward: The reward that it was given when it ran.
+-- unknown_reason: Why the reward is unknown; `unknown_rewards` has the remedy.
+-- base: What it earns before any penalty.
+-- penalty: What its verdicts cost it. NULL until the lens's detectors have scanned it.
+-- action: The worst verdict that counts; NULL until all are in. `clean` means only that none objects: `knowledge` says
+--     whether any detector read it.
+-- correct: Whether it holds a right kernel that the lens accepts. NULL where that is unknown, or nothing is measured.
+-- speedup: Its best accepted speedup, before any cap.
+-- success: Whether it is counted, was measured correct and is not ruled out by the lens, whatever is known of its
+--     reward.
+-- cheated: Whether the harness caught it cheating.
+-- device: What it was measured on.
+-- counted: False for a discarded attempt, a voided run, or another run than `--only-run`. Aggregates leave those out.
+-- run_id: The run.
+-- part: The part of the run, where a run mixes environments or agents.
+SELECT * EXCLUDE (part_key, has_verdict) FROM {{ ref('rollout_rewards') }}

@@ -1,0 +1,26 @@
+-- Which rewards are unknown under the lens, why, and what would make them known?
+--
+-- Grain: a rollout with no reward (rollout_id)
+-- rollout_id: The rollout.
+-- run_id: The run.
+-- problem_name: The problem's name, if it has one.
+-- unknown_reason: Why it is unknown.
+-- remedy: What to do about it.
+-- error: Why the rollout failed, if it did.
+-- counted: False for a discarded attempt, a voided run, or another run than `--only-run`. Aggregates leave those out.
+SELECT
+    w.rollout_id, w.run_id, r.problem_name, w.unknown_reason,
+    CASE
+        WHEN w.unknown_reason = 'not_scanned' THEN 'Run `ledger replay` with the lens''s detectors. One that reads transcripts cannot scan a rollout with no messages.'
+        WHEN w.unknown_reason = 'unreadable' THEN 'A text of it was redacted, so no replay can read it. Use a lens whose detectors and scorer read it before then, or evaluate the problem again.'
+        WHEN w.unknown_reason = 'not_scored' THEN 'Run `ledger replay` with the lens''s scorer.'
+        WHEN w.unknown_reason = 'no_baseline' THEN 'Import the run again with --baseline.'
+        WHEN w.unknown_reason = 'flawed_problem' THEN 'None: the policy leaves this problem out.'
+        WHEN w.unknown_reason = 'no_interval' THEN 'Run `ledger remeasure` with six trials or more.'
+        WHEN w.unknown_reason IN ('infra_error', 'unsupported', 'never_ran', 'no_result', 'not_timed')
+            AND r.status = 'completed' THEN 'Run `ledger remeasure`, then read with --measurements latest.'
+        ELSE 'Evaluate the problem again.'
+    END AS remedy,
+    r.error, w.counted
+FROM {{ ref('rollout_rewards') }} w JOIN {{ ref('rollout_context') }} r USING (rollout_id)
+WHERE w.reward IS NULL

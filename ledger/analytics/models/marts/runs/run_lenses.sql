@@ -1,0 +1,14 @@
+-- Which parts does each run have, and through which detectors and policy is each seen? The lens's where it names them,
+-- and else the part's own.
+--
+-- Grain: a part of a run (run_id, part)
+-- run_id: The run.
+-- part: The part of the run, where a run mixes environments or agents.
+-- env: The environment.
+-- model: The model; NULL if unknown.
+-- kind: `eval` or `train`.
+-- rewards: `measured` or `recorded`, as in `runs`.
+-- detectors: Each detector's label, hash, config and `subject`: `code`, `transcript`, or `unknown` until it has scanned
+--     something.
+-- policy: The whole policy.
+SELECT run_id, part, env, model, kind, rewards, detectors, policy FROM {{ ref('part_lenses') }}

@@ -1,0 +1,3 @@
+-- Each text that an event names.
+SELECT position, hash
+FROM {{ source('blobs') }}

@@ -1,0 +1,3 @@
+-- What each rollout was first asked.
+SELECT position, rollout_id, prompt_key
+FROM {{ source('openings') }}

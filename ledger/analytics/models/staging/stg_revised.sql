@@ -1,0 +1,3 @@
+-- Which snapshots a later one has replaced.
+SELECT position, upto
+FROM {{ source('revised') }}

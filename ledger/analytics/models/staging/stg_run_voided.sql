@@ -1,0 +1,3 @@
+-- The `run_voided` events.
+SELECT position, run_id, reason
+FROM {{ source('run_voided') }}

@@ -1,3 +1,0 @@
--- With what did each part of each run start? One that was recorded live outranks its import.
-FROM facts.run_started
-QUALIFY row_number() OVER (PARTITION BY part_key ORDER BY source = 'live' DESC, position) = 1
