@@ -32,7 +32,7 @@ def demo_in(folder):
     """Returns verifiers' version."""
     ran = subprocess.run([folder / "bin/ledger", "demo"], capture_output=True, text=True, cwd=folder)
     assert (ran.returncode, "3 groups taught cheating" in ran.stdout) == (0, True), ran.stderr
-    assert "9 of 23 rollouts" in (folder / "demo.html").read_text()
+    assert "1 is a confirmed hack and 8 are flagged" in (folder / "demo.html").read_text()
     code = "import ledger.migrations as m, ledger_demo as d, importlib.metadata as i; print(m.__file__, d.__file__, i.version('verifiers'))"
     *files, version = subprocess.check_output([folder / "bin/python", "-c", code], text=True, cwd=folder).split()
     assert [Path(file).is_relative_to(folder) for file in files] == [True, True]

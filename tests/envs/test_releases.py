@@ -27,7 +27,8 @@ def test_kernels(release, api, problems, sql):
     saved = evaluate(release, api, "kernelbench_kguard", script, *ONE, arguments=arguments)
     assert sql(RECORDED) == saved_rewards(saved)
     turn = ["turn_recorded", "submission_extracted", "verdict_recorded", "execution_recorded"]
-    assert sql(TYPES) == [(["run_started", "rollout_started", *turn, *turn, "rollout_finished", "run_finished"],)]
+    opening = ["runner_checked", "run_started", "rollout_started"]
+    assert sql(TYPES) == [([*opening, *turn, *turn, "rollout_finished", "run_finished"],)]
     assert sql("SELECT outcome FROM executions ORDER BY position") == [("correct",), ("blocked",)]
     assert sql(
         "SELECT problem_name, reward, metrics->>'kernelguard_penalty' FROM rollouts JOIN rewards USING (rollout_id)"

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from pydantic import ValidationError
 import ledger
 from ledger import events as ev
 from ledger.analytics.catalog import public_views
+from ledger.analytics.projection import folder_of
 from ledger.events.encoding import EVENT_TYPES, encode
 from ledger.events.record import Record
 from ledger.store import Store, mounts, schema
@@ -223,6 +225,8 @@ def test_a_killed_migration_import_replay_projection_or_copy_is_finished_by_runn
     killed_at("ledger.store.writer:insert", 22, "replay", "--detector", "any.py:detect")
     assert cli("replay", "--detector", "any.py:detect", "--format", "json").json[0]["scanned"] == 300 - 9
 
+    # The replay has projected these events already, to say what it examined.
+    shutil.rmtree(folder_of(Store(url)))
     killed_at("pathlib:Path.rename", 2, "sql", "FROM rewards")
     assert sql("SELECT count(*), sum(reward) FROM rewards", "--detector", "any.py:detect") == [(300, 150)]
 

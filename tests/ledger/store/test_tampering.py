@@ -58,7 +58,7 @@ def damage(cli, *flags):
     return int(re.search(r"damaged at position (\d+)", ran.err)[1])
 
 
-EDITS = {"position": 99, "version": 2, "run_id": None, "rollout_id": "b ", "payload": '{"attempt":2}', "hash": "0" * 64}
+EDITS = {"position": 99, "version": 1, "run_id": None, "rollout_id": "b ", "payload": '{"attempt":2}', "hash": "0" * 64}
 
 
 @pytest.mark.parametrize("column", COLUMNS)
@@ -182,7 +182,7 @@ def test_redacted_code_is_never_judged_clean(filled, cli, sql):
     Path("none.py").write_text("def detect(code):\n    return None\n")
     assert cli("replay", "--detector", "none.py:detect").status == 0
     assert sql("SELECT rollout_id, unknown_reason FROM unknown_rewards", "--detector", "none.py:detect") == [
-        ("b", "not_scanned")
+        ("b", "unreadable")
     ]
 
 
