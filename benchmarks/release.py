@@ -65,14 +65,14 @@ def main(ledger, commit="1d7e508", *detectors):
             # Text is read from the store by code that both share, and would hide any difference.
             columns = "COLUMNS(lambda c: c NOT IN ('payload', 'text', 'content', 'code', 'reference'))"
             sql = f"SELECT max(hash({columns})) FROM {view}"
-            then, now = by_turns(sides, 5, lambda side, sql=sql: side.query(sql))
+            then, now = by_turns(sides, 3, lambda side, sql=sql: side.query(sql))
             ratios[view] = now / then
             print(f"{view}: {now:.3f} s against {then:.3f} s, {now / then:.2f}x", flush=True)
         slower = {view: round(ratio, 2) for view, ratio in ratios.items() if ratio > 1}
         print(f"Geometric mean {geometric_mean(ratios.values()):.2f}x. Slower: {slower or 'none'}")
         asked = ("select 1", "FROM runs", "FROM leaderboard", "SELECT count(hack) FROM hacks", "FROM gpu_usage")
         for words in (*(("sql", sql) for sql in asked), ("runs",), ("diff",)):
-            then, now = by_turns(sides, 7, lambda side, words=words: side.command(*words))
+            then, now = by_turns(sides, 5, lambda side, words=words: side.command(*words))
             print(f"ledger {' '.join(words)}: {now:.3f} s against {then:.3f} s, {now / then:.2f}x", flush=True)
 
 
