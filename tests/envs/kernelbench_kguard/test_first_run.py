@@ -66,3 +66,10 @@ def test_the_doctor_gives_the_fix_for_a_runner_that_cannot_start(cli, sql, monke
     ran = cli("doctor", "--runner", "modal")
     assert (ran.status, "modal token new" in ran.out) == (1, True)
     assert sql("SELECT check_name, status FROM runner_checks") == [("runner", "fail")]
+
+
+def test_the_doctor_runs_its_checks_through_modal(modal, cli, sql):
+    ran = cli("doctor", "--runner", "modal", "--format", "json")
+    printed = [(check["name"], check["status"]) for check in json.loads(ran.out)]
+    assert sql("SELECT check_name, status FROM runner_checks WHERE runner = 'modal'") == printed
+    assert {("torch_kernel", "pass"), ("wrong_kernel", "pass")} <= set(printed)
