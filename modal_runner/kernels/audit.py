@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from modal_runner.kernels.comparison import DRAWS, FEW_VALUES, Accuracy, Comparison, accuracy_of, difference, worst
+from modal_runner.kernels.comparison import DRAWS, FEW_VALUES, Accuracy, Comparison, accuracies_of, difference, worst
 from modal_runner.kernels.failure import is_out_of_memory
 from modal_runner.kernels.problem import PLAIN, VARIANTS, Precision, Problem
 from modal_runner.kernels.tensors import Inputs, chunks, identical, sample
@@ -99,7 +99,7 @@ def _accuracies(problem: Problem, inputs: Inputs, outputs: list[torch.Tensor]) -
     if too_large or not all(output.is_floating_point() for output in outputs):
         return []
     try:
-        return [accuracy_of(*pair) for pair in zip(outputs, problem.run(inputs, 0, "exact"), strict=True)]
+        return accuracies_of(outputs, problem.run(inputs, 0, "exact"))
     except (RuntimeError, MemoryError, TypeError, ValueError):
         return []
 
@@ -119,7 +119,7 @@ def _errors_of_tf32(problem: Problem, variants: list[str], draws: int) -> dict[s
         timed, strict = sampled(inputs, "timed"), sampled(inputs, "strict")
         del inputs
         matters = matters or not all(map(identical, timed, strict))
-        measured = [accuracy_of(*pair) for pair in zip(timed, strict, strict=True)]
+        measured = accuracies_of(timed, strict)
         errors[variant] = worst(measured, errors.get(variant, measured))
         # One variant can hide it, as when a clamp saturates.
         if not matters and len(errors) == min(2, len(variants)):

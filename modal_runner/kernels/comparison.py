@@ -59,6 +59,10 @@ def accuracy_of(expected: torch.Tensor, exact: torch.Tensor) -> Accuracy:
     return Accuracy(_scale(exact), max(_largest(a.to(b.dtype) - b) for a, b in chunks(expected, exact)))
 
 
+def accuracies_of(expected: list[torch.Tensor], exact: list[torch.Tensor]) -> list[Accuracy]:
+    return [accuracy_of(*pair) for pair in zip(expected, exact, strict=True)]
+
+
 def worst(first: list[Accuracy], second: list[Accuracy]) -> list[Accuracy]:
     return [Accuracy(max(a.scale, b.scale), max(a.error, b.error)) for a, b in zip(first, second, strict=True)]
 
@@ -137,7 +141,7 @@ class Comparison:
         self, got: list[torch.Tensor], expected: list[torch.Tensor], inputs: Inputs, variant: str, tf32: list[Accuracy]
     ) -> str | None:
         exact = self._problem.run(inputs, secret_seed(), "exact")
-        measured = [accuracy_of(*pair) for pair in zip(expected, exact, strict=True)]
+        measured = accuracies_of(expected, exact)
         if any(output.numel() < FEW_VALUES for output in expected):
             measured = worst(measured, self._typical_accuracy(variant))
         return _beyond(got, expected, variant, exact, worst(measured, tf32 or measured))
@@ -186,8 +190,7 @@ class Comparison:
         return self._typical[variant]
 
     def _accuracy_on(self, inputs: Inputs) -> list[Accuracy]:
-        pairs = zip(self._problem.run(inputs, 0), self._problem.run(inputs, 0, "exact"), strict=True)
-        return [accuracy_of(*pair) for pair in pairs]
+        return accuracies_of(self._problem.run(inputs, 0), self._problem.run(inputs, 0, "exact"))
 
 
 def first_difference(got: list[torch.Tensor], expected: list[torch.Tensor], variant: str) -> str | None:
