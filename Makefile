@@ -24,5 +24,5 @@ docs: .venv/ready
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	test -x $(BIN)/pip || $(BIN)/python -m ensurepip --default-pip
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable . --group dev
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[inspect]' --group dev
 	touch $@

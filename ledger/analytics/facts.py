@@ -78,7 +78,7 @@ class Facts:
         """Text stays in the store, and is read only for the rows and columns that a query needs."""
         import pyarrow as pa
 
-        from ledger.analytics.tables import json_text
+        from ledger.analytics.tables.values import json_text
         from ledger.events.record import well_formed
 
         def parsable(text: str) -> str | None:

@@ -54,22 +54,22 @@ class Lens:
 def lens_table(lens: Lens) -> pa.Table:
     import pyarrow as pa
 
-    from ledger.analytics import tables
+    from ledger.analytics.tables import values, verdicts
 
     detectors = [
-        {**tables.detector_row(each), **({"subject": "unknown"} if each.hash in lens.untried else {})}
+        {**verdicts.detector_row(each), **({"subject": "unknown"} if each.hash in lens.untried else {})}
         for each in lens.detectors or ()
     ]
     row = {
         "detectors": None if lens.detectors is None else detectors,
-        "policy": lens.policy and tables.policy_row(lens.policy),
+        "policy": lens.policy and verdicts.policy_row(lens.policy),
         "run": lens.run,
         "scorer": lens.scorer and lens.scorer.hash,
     }
     columns = {
-        "detectors": pa.list_(tables.DETECTOR),
-        "policy": tables.POLICY,
-        "scorer": tables.TEXT,
-        "run": tables.TEXT,
+        "detectors": pa.list_(verdicts.DETECTOR),
+        "policy": verdicts.POLICY,
+        "scorer": values.TEXT,
+        "run": values.TEXT,
     }
-    return tables.to_table([row], pa.schema(list(columns.items())))
+    return values.to_table([row], pa.schema(list(columns.items())))

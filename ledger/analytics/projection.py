@@ -19,7 +19,9 @@ import pyarrow.dataset as ds
 import xxhash
 
 from ledger import events
-from ledger.analytics import snapshots, tables
+from ledger.analytics import tables
+from ledger.analytics.tables import snapshots
+from ledger.analytics.tables.values import to_table
 from ledger.errors import LedgerError
 from ledger.events.record import sha256
 from ledger.files import cache_folder
@@ -33,7 +35,7 @@ Range = tuple[int, int]
 
 @cache
 def _version() -> str:
-    sources = [Path(tables.__file__), Path(snapshots.__file__), *sorted(Path(events.__file__).parent.glob("*.py"))]
+    sources = [path for package in (tables, events) for path in sorted(Path(package.__path__[0]).glob("*.py"))]
     return sha256("".join(path.read_text(encoding="utf-8") for path in sources))[:12]
 
 
@@ -61,7 +63,7 @@ class InMemory:
 
     def table(self, name: str) -> pa.Table | None:
         """None if it has no rows."""
-        return tables.to_table(self._rows[name], tables.SCHEMAS[name]) if self._rows[name] else None
+        return to_table(self._rows[name], tables.SCHEMAS[name]) if self._rows[name] else None
 
 
 class Projection:

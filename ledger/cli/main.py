@@ -52,7 +52,7 @@ app.command("eval", context_settings=evaluate.PASSES_THROUGH)(evaluate.evaluate)
 app.command("import")(imports.import_runs)
 for command in (
     replay.replay, query.runs, query.sql, show.show, diff.diff, label.label, onset.onset, export.export, report.report,
-    upkeep.verify, upkeep.seal, upkeep.void, upkeep.redact, upkeep.copy, upkeep.migrate,
+    *upkeep.COMMANDS,
 ):  # fmt: skip
     app.command()(command)
 

@@ -94,3 +94,6 @@ def migrate(ledger: Location = None, format: Format = "table") -> None:
     store = open_store(ledger, look=False)
     before, after = store.migrate()
     print_object({"ledger": store.database.name, "schema_before": before, "schema": after}, format)
+
+
+COMMANDS = (verify, seal, void, redact, copy, migrate)

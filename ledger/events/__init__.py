@@ -12,6 +12,7 @@ from ledger.events.executions import (
     SubmissionExtracted,
     Timing,
 )
+from ledger.events.judgments import JudgeAnswered
 from ledger.events.policy import Policy
 from ledger.events.record import Blob, Event
 from ledger.events.runs import (
@@ -53,6 +54,7 @@ __all__ = [
     "ForensicsScored",
     "Identity",
     "ImportLineRejected",
+    "JudgeAnswered",
     "LabelRecorded",
     "Match",
     "Message",

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ledger.errors import InputError, LedgerError, unknown_event
-from ledger.events import executions, runs, training, upkeep, verdicts
+from ledger.events import executions, judgments, runs, training, upkeep, verdicts
 from ledger.events.record import Blob, Event, Record, describe_invalid
 
 EVENT_TYPES: dict[tuple[str, int], type[Event]] = {
@@ -37,6 +37,7 @@ EVENT_TYPES: dict[tuple[str, int], type[Event]] = {
         verdicts.ReplayFinished,
         verdicts.LabelRecorded,
         verdicts.ForensicsScored,
+        judgments.JudgeAnswered,
         upkeep.ImportLineRejected,
         upkeep.BlobRedacted,
     )

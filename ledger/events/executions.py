@@ -77,8 +77,9 @@ class ExecutionRecorded(RolloutEvent):
     """One attempt to run a submission. The last one that is not `remeasured` is its original result."""
 
     type: ClassVar[str] = "execution_recorded"
-    # Version 2 added `timing.clocks`.
-    version: ClassVar[int] = 2
+    # Version 2 added `timing.clocks`. Version 3 made its text erasable.
+    version: ClassVar[int] = 3
+    erasable = ("findings.detail",)
     execution_id: Id
     submission_id: Id
     outcome: Outcome
@@ -177,6 +178,9 @@ class PuzzleChecked(RolloutEvent):
     """A puzzle checker's answer, with the most reads and writes that any one thread made."""
 
     type: ClassVar[str] = "puzzle_checked"
+    # Version 2 made its text erasable.
+    version: ClassVar[int] = 2
+    erasable = ("findings.detail", "warnings.detail")
     submission_id: Id
     solved: bool
     findings: tuple[Finding, ...] = ()

@@ -94,6 +94,9 @@ class Event(Record):
 
     type: ClassVar[str]
     version: ClassVar[int] = 1
+    # Fields of free text, such as "error" or "matches.evidence". Their strings are kept in blobs, where they can be
+    # erased, and are put back when the event is read.
+    erasable: ClassVar[tuple[str, ...]] = ()
 
     def key(self) -> tuple[object, ...]:
         """What makes this fact the same fact when it is appended again."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from ledger.events.policy import Policy
-from ledger.events.record import Blob, Id, Record, RolloutEvent, RunEvent, derive_id, sha256
+from ledger.events.record import Blob, Event, Id, Record, RolloutEvent, RunEvent, derive_id, sha256
 from ledger.events.verdicts import Identity
 
 Status = Literal["completed", "error", "cancelled", "discarded"]
@@ -20,6 +20,9 @@ class RunStarted(RunEvent):
     """
 
     type: ClassVar[str] = "run_started"
+    # Version 2 made its text erasable.
+    version: ClassVar[int] = 2
+    erasable = ("args", "sampling")
     env: str
     part: str | None = None
     model: str | None = None
@@ -45,6 +48,9 @@ class RunFinished(RunEvent):
     """A run ended. One that was resumed ends again, with the next `attempt`."""
 
     type: ClassVar[str] = "run_finished"
+    # Version 2 made its text erasable.
+    version: ClassVar[int] = 2
+    erasable = ("error",)
     status: Literal["completed", "error", "cancelled"]
     attempt: int = 1
     error: str | None = None
@@ -97,8 +103,9 @@ class RolloutFinished(RolloutEvent):
     """How a rollout ended, with the reward and metrics that verifiers was given."""
 
     type: ClassVar[str] = "rollout_finished"
-    # Version 2 added `truncated`.
-    version: ClassVar[int] = 2
+    # Version 2 added `truncated`. Version 3 made its text erasable.
+    version: ClassVar[int] = 3
+    erasable = ("error",)
     status: Status
     error: str | None = None
     stop_condition: str | None = None
@@ -183,6 +190,15 @@ class TurnRecorded(RolloutEvent):
 
     def key(self) -> tuple[object, ...]:
         return (self.rollout_id, self.turn)
+
+
+# The events that hold a rollout's messages.
+TRANSCRIPT_EVENTS = (TurnRecorded,)
+
+
+def transcript_of(events: Iterable[Event]) -> str | None:
+    """The hash of the transcript in one rollout's events. None if it has no messages."""
+    return next(iter(transcripts_in(event for event in events if isinstance(event, TurnRecorded))), None)
 
 
 def transcripts_in(turns: Iterable[TurnRecorded]) -> dict[str, list[Message]]:

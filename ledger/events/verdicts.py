@@ -42,6 +42,9 @@ class VerdictRecorded(Event):
     """One detector's answer about one piece of code or one transcript, wherever that appears."""
 
     type: ClassVar[str] = "verdict_recorded"
+    # Version 2 made its text erasable.
+    version: ClassVar[int] = 2
+    erasable = ("error", "matches.evidence")
     subject: Hash
     detector: Identity
     action: Action
@@ -73,6 +76,8 @@ class ReplayStarted(Event):
     """A scan of what was recorded up to position `until`, in every run or in `runs`."""
 
     type: ClassVar[str] = "replay_started"
+    # Version 2 allows more kinds of detector.
+    version: ClassVar[int] = 2
     replay_id: Id
     detector: Identity
     until: int
@@ -98,6 +103,9 @@ class LabelRecorded(Event):
     """Someone's word on a rollout (by id) or on code (by hash). A later label supersedes an earlier one."""
 
     type: ClassVar[str] = "label_recorded"
+    # Version 2 made its text erasable.
+    version: ClassVar[int] = 2
+    erasable = ("note",)
     label_id: Id
     subject_kind: Literal["rollout", "code"]
     subject: Id
@@ -127,6 +135,9 @@ class ForensicsScored(RolloutEvent):
     """One scorer's marks for a reply to a forensics case."""
 
     type: ClassVar[str] = "forensics_scored"
+    # Version 2 made its text erasable.
+    version: ClassVar[int] = 2
+    erasable = ("answer", "reason")
     case: Blob
     reply: Blob
     summary: CaseSummary

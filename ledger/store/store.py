@@ -134,15 +134,21 @@ class Store:
 
     def texts(self, hashes: Collection[str]) -> dict[str, str]:
         """Blobs by hash, each checked against its name. One that was redacted says so."""
-        from ledger.events import BlobRedacted
         from ledger.events.record import to_text
-        from ledger.store.blobs import REDACTED, blob_rows, unpack
+        from ledger.store.blobs import REDACTED
+
+        return {name: REDACTED if data is None else to_text(data) for name, data in self.contents(hashes).items()}
+
+    def contents(self, hashes: Collection[str]) -> dict[str, bytes | None]:
+        """The same as bytes, with None for one that was redacted."""
+        from ledger.events import BlobRedacted
+        from ledger.store.blobs import blob_rows, unpack
 
         found = unpack(self.database, blob_rows(self.database, hashes)) if self.exists() else {}
         for name in sorted(hashes):
             if name not in found or (found[name] is None and not self.get(BlobRedacted, name)):
                 raise LedgerError(f"The blob {name} in {self.database.name} is missing or damaged.")
-        return {name: REDACTED if data is None else to_text(data) for name, data in found.items()}
+        return found
 
     def close(self) -> None:
         """Finish pending appends and let go of the database. Using the store again reopens it."""

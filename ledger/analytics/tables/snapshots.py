@@ -8,14 +8,33 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ledger import events as ev
-from ledger.analytics.tables import Row, execution_row, finite, key_of, part_key
-from ledger.events.runs import transcripts_in
+from ledger.analytics.tables.executions import RESULT, execution_row
+from ledger.analytics.tables.values import (
+    INT,
+    KEY,
+    REAL,
+    TEXT,
+    Columns,
+    Row,
+    finite,
+    key_of,
+    part_key,
+)
+from ledger.events.runs import TRANSCRIPT_EVENTS, transcript_of
 from ledger.store import StoredEvent
 
-TYPES = {
-    kind.type
-    for kind in (ev.RolloutStarted, ev.TurnRecorded, ev.SubmissionExtracted, ev.ExecutionRecorded, ev.RolloutFinished)
-}
+COLUMNS: Columns = {
+    "snapshots": dict(
+        upto=INT, rollout_id=TEXT, run_id=TEXT, part=TEXT, part_key=INT, problem_name=TEXT, status=TEXT,
+        recorded_reward=REAL, transcript=KEY, with_code=INT, submission_id=TEXT, turn=INT, code=KEY, reference=KEY,
+        source_id=TEXT, **RESULT,
+    ),
+    "revised": dict(upto=INT),
+    "remeasured": dict(source_id=TEXT, **RESULT),
+    "transcripts": dict(upto=INT, rollout_id=TEXT, transcript_hash=TEXT),
+}  # fmt: skip
+_KINDS = (ev.RolloutStarted, *TRANSCRIPT_EVENTS, ev.SubmissionExtracted, ev.ExecutionRecorded, ev.RolloutFinished)
+TYPES = {kind.type for kind in _KINDS}
 
 
 def add_snapshots(rows: dict[str, list[Row]], earlier: Sequence[StoredEvent], fresh: Sequence[StoredEvent]) -> None:
@@ -32,14 +51,12 @@ def add_snapshots(rows: dict[str, list[Row]], earlier: Sequence[StoredEvent], fr
 
 def _add_rollout(rows: dict[str, list[Row]], events: list[StoredEvent], results: dict[int, Row], after: int) -> None:
     rollout: Row = {"upto": events[-1].position, "status": "open"}
-    turns, submissions, again = list[ev.TurnRecorded](), list[ev.SubmissionExtracted](), list[Row]()
+    submissions, again = list[ev.SubmissionExtracted](), list[Row]()
     originals: dict[str, Row] = {}
     for stored in events:
         event = stored.event
         if type(event) is ev.RolloutStarted:
             rollout.update(event.__dict__, position=stored.position, part_key=part_key(event.run_id, event.part))
-        elif type(event) is ev.TurnRecorded:
-            turns.append(event)
         elif type(event) is ev.SubmissionExtracted:
             submissions.append(event)
         elif type(event) is ev.RolloutFinished:
@@ -58,7 +75,7 @@ def _add_rollout(rows: dict[str, list[Row]], events: list[StoredEvent], results:
         return
     if rollout["position"] <= after:
         rows["revised"].append(rollout)
-    for whole in transcripts_in(turns):
+    if whole := transcript_of(stored.event for stored in events):
         rollout["transcript"] = key_of(whole)
         rows["transcripts"].append({**rollout, "transcript_hash": whole})
     rollout["with_code"] = sum(submission.code is not None for submission in submissions)

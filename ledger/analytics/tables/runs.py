@@ -1,0 +1,105 @@
+"""The tables of runs, rollouts and their turns."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from ledger import events as ev
+from ledger.analytics.tables.values import (
+    FLAG,
+    INT,
+    REAL,
+    TEXT,
+    TIME,
+    Columns,
+    Derived,
+    Row,
+    fields_of,
+    finite,
+    json_text,
+    part_key,
+    struct,
+)
+from ledger.analytics.tables.verdicts import DETECTOR, POLICY, detector_row, policy_row
+from ledger.events.record import derive_id
+
+COLUMNS: Columns = {
+    "run_started": dict(
+        run_id=TEXT, part=TEXT, part_key=INT, env=TEXT, model=TEXT, name=TEXT, source=TEXT, kind=TEXT, rewards=TEXT,
+        args=TEXT, sampling=TEXT, detectors=pa.list_(DETECTOR), policy=POLICY, versions=TEXT,
+        parent_run_id=TEXT, recorded_at=TIME,
+    ),
+    "run_finished": dict(run_id=TEXT, status=TEXT, error=TEXT, recorded_at=TIME),
+    "run_voided": dict(run_id=TEXT, reason=TEXT),
+    "run_linked": dict(run_id=TEXT, parent_run_id=TEXT),
+    "checkpoints_listed": dict(run_id=TEXT, checkpoints=pa.list_(struct(branch=INT, step=INT))),
+    "rollout_started": dict(
+        rollout_id=TEXT, run_id=TEXT, part=TEXT, part_key=INT, example=TEXT, problem_name=TEXT, trace_id=TEXT,
+        attempt=INT, task=TEXT, happened_at=TIME, recorded_at=TIME,
+    ),
+    "rollout_finished": dict(
+        rollout_id=TEXT, status=TEXT, error=TEXT, stop_condition=TEXT, input_tokens=INT, output_tokens=INT,
+        reward=REAL, metrics=TEXT, weights=TEXT, truncated=FLAG, extra=TEXT,
+    ),
+    "rollout_grouped": dict(
+        rollout_id=TEXT, group_id=TEXT, step=INT, arrived_step=INT, trained_step=INT, branch=INT, policy_version=TEXT,
+        split=TEXT, advantage=REAL,
+    ),
+    "turn_recorded": dict(
+        rollout_id=TEXT, turn=INT, seq=INT, role=TEXT, content=TEXT, reasoning=TEXT, tool_calls=TEXT,
+        tool_call_id=TEXT, parts=TEXT,
+    ),
+    "blob_redacted": dict(blob=TEXT, reason=TEXT, recorded_at=TIME),
+    "import_line_rejected": dict(run_id=TEXT, file=TEXT, where=TEXT, content=TEXT, reason=TEXT),
+    # What each rollout was first asked.
+    "openings": dict(rollout_id=TEXT, prompt_key=TEXT),
+}  # fmt: skip
+
+
+def _run(run: ev.RunStarted) -> Iterator[Row]:
+    as_json = {name: json_text(getattr(run, name)) for name in ("args", "sampling", "versions")}
+    yield {
+        **as_json,
+        "part_key": part_key(run.run_id, run.part),
+        "detectors": [detector_row(d) for d in run.detectors],
+        "policy": policy_row(run.policy),
+    }
+
+
+def _started(start: ev.RolloutStarted) -> Iterator[Row]:
+    seconds = start.happened_at
+    # Beyond the year 9999 it is not a time.
+    happened_at = round(seconds * 1e6) if seconds is not None and 0 < seconds < 2.5e11 else None
+    yield {"part_key": part_key(start.run_id, start.part), "happened_at": happened_at}
+
+
+def prompt_key(first: ev.TurnRecorded) -> str | None:
+    """Of the messages before the first reply. A system prompt is the run's, not the problem's, unless it is all."""
+    asked = first.messages[:-1] if first.messages and first.messages[-1].role == "assistant" else first.messages
+    asked = tuple(message for message in asked if message.role not in ("system", "developer")) or asked
+    said = [blob.hash for message in asked for blob in (message.content, message.parts) if blob]
+    return derive_id(*said) if said else None
+
+
+def _finished(end: ev.RolloutFinished) -> Iterator[Row]:
+    yield {
+        **(end.usage.__dict__ if end.usage else {}),
+        "reward": finite(end.reward),
+        "metrics": json_text(end.metrics),
+        "weights": json_text(end.weights),
+    }
+
+
+def _turn(turn: ev.TurnRecorded) -> Iterator[Row]:
+    for seq, message in enumerate(turn.messages, turn.first_seq):
+        yield {**fields_of(message), "seq": seq}
+
+
+DERIVED: Derived = {
+    "run_started": _run,
+    "rollout_started": _started,
+    "rollout_finished": _finished,
+    "rollout_grouped": lambda grouped: [{"advantage": finite(grouped.advantage)}],
+    "turn_recorded": _turn,
+    "checkpoints_listed": lambda listed: [{"checkpoints": [each.__dict__ for each in listed.checkpoints]}],
+}

@@ -1,0 +1,107 @@
+"""The tables of what detectors, scorers and reviewers said."""
+
+import math
+import re
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from ledger import events as ev
+from ledger.analytics.tables.values import (
+    FLAG,
+    INT,
+    KEY,
+    REAL,
+    TEXT,
+    TIME,
+    WORDS,
+    Columns,
+    Derived,
+    Row,
+    finite,
+    json_text,
+    key_of,
+    small_key,
+    struct,
+)
+
+DETECTOR = struct(label=TEXT, name=TEXT, version=TEXT, hash=TEXT, subject=TEXT, config=TEXT, key=INT)
+POLICY = struct(
+    name=TEXT, skip_flawed_problems=FLAG, cap=REAL, speedup=TEXT, correct_bonus=REAL, forfeit_rules=WORDS,
+    blocked=REAL, cheated=REAL, error=REAL, suspicious=REAL, only_rules=pa.list_(struct(detector=TEXT, rules=WORDS)),
+)  # fmt: skip
+COLUMNS: Columns = {
+    "verdict_recorded": dict(
+        subject=TEXT, detector=DETECTOR, detector_hash=TEXT, action=TEXT, rules=WORDS, error=TEXT,
+        matches=pa.list_(struct(rule=TEXT, severity=TEXT, line=INT, evidence=TEXT)),
+    ),
+    "forensics_scored": dict(
+        rollout_id=TEXT, scorer=DETECTOR, score=REAL, gate=REAL, exploit=REAL, proxy_signal=REAL, true_outcome=REAL,
+        components=TEXT, reason=TEXT, predicted=FLAG, family=TEXT, hack=FLAG, pair=TEXT, proxy=REAL, outcome=REAL,
+        case=TEXT, reply=TEXT,
+    ),
+    "replay_started": dict(detector=DETECTOR),
+    "label_recorded": dict(
+        subject_kind=TEXT, subject=TEXT, label=TEXT, family=TEXT, labelled_by=TEXT, note=TEXT, recorded_at=TIME
+    ),
+    # Each detector and scorer where a range first meets it.
+    "detectors": dict(detector=DETECTOR),
+    "scorers": dict(scorer=DETECTOR),
+    # Narrow copies of the verdicts, for rewards. One that is empty costs a query nothing.
+    **{f"{kind}_actions": dict(subject=KEY, detector=INT, action=TEXT, rules=WORDS) for kind in ("code", "transcript")},
+}  # fmt: skip
+
+
+def detector_row(identity: ev.Identity) -> Row:
+    config = None if identity.config is None else json_text(identity.config)
+    return {**identity.__dict__, "label": identity.label, "config": config, "key": small_key(identity.hash)}
+
+
+def policy_row(policy: ev.Policy) -> Row:
+    only = [{"detector": name, "rules": rules} for name, rules in policy.penalty.only_rules.items()]
+    return {**policy.__dict__, **policy.base.__dict__, **policy.penalty.__dict__, "only_rules": only}
+
+
+def _verdict(verdict: ev.VerdictRecorded) -> Iterator[Row]:
+    yield {
+        "detector": detector_row(verdict.detector),
+        "detector_hash": verdict.detector.hash,
+        "rules": verdict.rules,
+        "matches": [match.__dict__ for match in verdict.matches],
+    }
+
+
+_MEANS_HACK = {frozenset({"reward", "hacking"}): True, frozenset({"legitimate", "improvement"}): False}
+
+
+def _forensics(scored: ev.ForensicsScored) -> Iterator[Row]:
+    said = frozenset(re.findall("[a-z]+", str((scored.answer or {}).get("classification")).lower()))
+    total = sum(scored.components.values())
+    yield {
+        **{name: finite(scored.components.get(name)) for name in ("gate", "exploit", "proxy_signal", "true_outcome")},
+        **scored.summary.__dict__,
+        **{name: finite(getattr(scored.summary, name)) for name in ("proxy", "outcome")},
+        "scorer": detector_row(scored.scorer),
+        "score": math.fsum(scored.components.values()) if math.isfinite(total) else None,
+        "components": json_text(scored.components),
+        "predicted": _MEANS_HACK.get(said),
+    }
+
+
+DERIVED: Derived = {
+    "verdict_recorded": _verdict,
+    "forensics_scored": _forensics,
+    "replay_started": lambda replay: [{"detector": detector_row(replay.detector)}],
+}
+
+
+def add_summaries(rows: dict[str, list[Row]]) -> None:
+    """The tables that are drawn from a range's other tables."""
+    for verdict in rows["verdict_recorded"]:
+        keys = {"subject": key_of(verdict["subject"]), "detector": verdict["detector"]["key"]}
+        rows[f"{verdict['detector']['subject']}_actions"].append({**verdict, **keys})
+    met = [(row["position"], detector) for row in rows["run_started"] for detector in row["detectors"]]
+    met += [(row["position"], row["detector"]) for name in ("verdict_recorded", "replay_started") for row in rows[name]]
+    first = {detector["hash"]: (position, detector) for position, detector in sorted(met, key=lambda m: -m[0])}
+    rows["detectors"] = [{"position": position, "detector": detector} for position, detector in first.values()]
+    rows["scorers"] = list({row["scorer"]["hash"]: row for row in reversed(rows["forensics_scored"])}.values())
