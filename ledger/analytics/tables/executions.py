@@ -11,7 +11,10 @@ from ledger.events.speedup import speedup_of
 
 FINDINGS = pa.list_(struct(name=TEXT, detail=TEXT))
 # What a snapshot keeps of an execution.
-RESULT = dict(execution_id=TEXT, outcome=TEXT, device=TEXT, runtime_ms=REAL, speedup=REAL, ci_low=REAL)
+RESULT = dict(
+    execution_id=TEXT, outcome=TEXT, device=TEXT, runtime_ms=REAL, speedup=REAL, ci_low=REAL,
+    finding_names=pa.list_(TEXT),
+)  # fmt: skip
 COLUMNS: Columns = {
     "submission_extracted": dict(submission_id=TEXT, rollout_id=TEXT, run_id=TEXT, turn=INT, code=TEXT, reference=TEXT),
     "execution_recorded": dict(
@@ -39,6 +42,7 @@ def execution_row(execution: ev.ExecutionRecorded) -> Row:
     row = {
         "versions": json_text(execution.versions),
         "findings": [finding.__dict__ for finding in execution.findings],
+        "finding_names": [finding.name for finding in execution.findings],
         "runtime_ms": execution.reported_ms,
         "timing": execution.reported_ms and "reported",
         "gpu_seconds": finite(execution.gpu_seconds),
