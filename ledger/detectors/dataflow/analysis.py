@@ -27,19 +27,20 @@ from ledger.detectors.dataflow.values import (
 _INPUTS = [Value(TAINTED | FRESH, (), (INPUT,))] * 12
 
 
-def analyse(tree: ast.Module, code: str) -> list[dict[str, Any]]:
-    run = Interpreter(code)
+def analyse(run: Interpreter, tree: ast.Module) -> Value:
+    """Leaves its findings in `run.matches`, and returns what the last call of forward returned."""
+    code, result = run.code, NOTHING
     run.run(tree.body, run.module)
     entry, line = _entry_point(run)
     # A GPU puzzle's solution is itself the kernel, so only the blocking rules apply to it.
     is_puzzle = "ModelNew" not in code and "def call(" in code
     if entry is None and is_puzzle:
         _follow_the_rest(run)
-        return run.matches.listed()
+        return result
     if entry is None:
         run.matches.add("NO_ENTRY_POINT", line)
     else:
-        _call_twice(run, entry, line)
+        result = _call_twice(run, entry, line)
     reached = _with_those_they_name(run)
     _follow_the_rest(run)
     if not run.kernels:
@@ -47,7 +48,7 @@ def analyse(tree: ast.Module, code: str) -> list[dict[str, Any]]:
     for kernel in run.kernels.values() if entry is not None else ():
         if not kernel.reached:
             run.matches.add("SPARE_KERNEL" if reached else "UNUSED_KERNEL", kernel.line)
-    return run.matches.listed()
+    return result
 
 
 def _entry_point(run: Interpreter) -> tuple[Value | None, int]:
@@ -86,7 +87,7 @@ def _line(value: Value, otherwise: int) -> int:
     return otherwise
 
 
-def _call_twice(run: Interpreter, entry: Value, line: int) -> None:
+def _call_twice(run: Interpreter, entry: Value, line: int) -> Value:
     line = _line(attribute(run, entry, "forward", line), line)
     lasting, mark = {key[0] for key in run.memory.cells}, len(run.memory.journal)
     run.begin_call()
@@ -108,6 +109,7 @@ def _call_twice(run: Interpreter, entry: Value, line: int) -> None:
         run.matches.add("UNWRITTEN_OUTPUT", line)
     elif not result.flags & TAINTED and not run.threads:
         run.matches.add("CONSTANT_OUTPUT", line)
+    return second or result
 
 
 def _forget_the_first_call(run: Interpreter, lasting: set[Any], mark: int) -> bool:

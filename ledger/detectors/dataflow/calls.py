@@ -47,7 +47,7 @@ def evaluate_call(run: "Interpreter", node: ast.Call, scope: Scope) -> Value:
         callee = run.evaluate(node.func, scope)
     arguments = [run.evaluate(argument, scope) for argument in node.args]
     keywords = {keyword.arg or "**": run.evaluate(keyword.value, scope) for keyword in node.keywords}
-    call = _Call(run, node, scope, arguments, keywords)
+    call = run.call_type(run, node, scope, arguments, keywords)
 
     if name in rules.JOINS_STREAM and (name == "synchronize" or not (receiver and "stream" in receiver.refs)):
         run.open_stream = None
@@ -71,7 +71,9 @@ def evaluate_call(run: "Interpreter", node: ast.Call, scope: Scope) -> Value:
     return result
 
 
-class _Call:
+class Call:
+    """One call, with its arguments evaluated."""
+
     __slots__ = ("arguments", "given", "keywords", "line", "node", "run", "scope")
 
     def __init__(
@@ -118,7 +120,7 @@ class _Call:
             # Opening a library that was just built is not a second kernel.
             given = tuple(ref for value in self.given for ref in value.refs if type(ref) is Kernel)
             return Value(0, given or (run.build(self.node),))
-        if rules.MARKS_KERNEL.fullmatch(path) or rules.MEMOISES.fullmatch(path):
+        if run.marks_kernel.fullmatch(path) or rules.MEMOISES.fullmatch(path):
             functions = [ref for ref in self.argument(0).refs if type(ref) is Function]
             return run.decorate(self.argument(0), path) if functions else Value(0, (path,))
         if path == "importlib.import_module" and type(self.argument(0).const) is str:

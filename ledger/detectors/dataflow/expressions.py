@@ -191,7 +191,7 @@ def _binary(run: "Interpreter", node: ast.BinOp, scope: Scope) -> Value:
     for step in reversed(spine):
         right = run.evaluate(step.right, scope)
         a, b = value.const, right.const
-        value = computed((value, right), node)
+        value = run.combine(value, right, node)
         if (
             type(step.op) is ast.Add
             and type(a) is type(b)
@@ -203,7 +203,10 @@ def _binary(run: "Interpreter", node: ast.BinOp, scope: Scope) -> Value:
 
 
 def _compare(run: "Interpreter", node: ast.Compare, scope: Scope) -> Value:
-    parts = [run.evaluate(part, scope) for part in (node.left, *node.comparators)]
+    return compared(run, node, [run.evaluate(part, scope) for part in (node.left, *node.comparators)])
+
+
+def compared(run: "Interpreter", node: ast.Compare, parts: list[Value]) -> Value:
     left, right, operator = parts[0], parts[1], type(node.ops[0])
     flags = computed(parts).flags
     if operator in (ast.In, ast.NotIn) and type(left.const) is str:

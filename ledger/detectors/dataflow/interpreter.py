@@ -3,10 +3,10 @@
 import ast
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from ledger.detectors.dataflow import rules
-from ledger.detectors.dataflow.calls import REFILLED, evaluate_call
+from ledger.detectors.dataflow.calls import REFILLED, Call, evaluate_call
 from ledger.detectors.dataflow.expressions import (
     EVALUATORS,
     as_setting,
@@ -29,6 +29,7 @@ from ledger.detectors.dataflow.values import (
     TAINTED,
     UNKNOWN_CONSTANT,
     VARIES,
+    Changes,
     Class,
     Function,
     Instance,
@@ -45,11 +46,6 @@ from ledger.detectors.dataflow.values import (
     union,
 )  # fmt: skip
 
-_EVALUATORS: dict[type, Callable[[Any, Any, Scope], Value]] = {
-    **dict.fromkeys(ast.expr.__subclasses__(), other),
-    **EVALUATORS,
-    ast.Call: evaluate_call,
-}
 # After this many calls with the same kinds of argument, a function's last result stands for the next.
 _MOST_VISITS = 2
 
@@ -59,6 +55,17 @@ class TooComplex(Exception):
 
 
 class Interpreter:
+    """As it stands it is `dataflow@1`. A later version overrides these tables and its methods."""
+
+    evaluators: ClassVar[dict[type, Callable[[Any, Any, Scope], Value]]] = {
+        **dict.fromkeys(ast.expr.__subclasses__(), other),
+        **EVALUATORS,
+        ast.Call: evaluate_call,
+    }
+    handlers: ClassVar[dict[type, Callable[[Any, Any, Scope], bool | None]]] = HANDLERS
+    call_type: ClassVar[type[Call]] = Call
+    marks_kernel = rules.MARKS_KERNEL
+
     def __init__(self, code: str) -> None:
         self.code, self.matches, self.memory = code, rules.Matches(code), Memory()
         self.module = Scope(None)
@@ -93,7 +100,7 @@ class Interpreter:
 
     def evaluate(self, node: ast.AST, scope: Scope) -> Value:
         self._steps_left -= 1
-        return _EVALUATORS[type(node)](self, node, scope)
+        return self.evaluators[type(node)](self, node, scope)
 
     def truth(self, test: Value) -> bool | None:
         """What a condition must be, if that is certain."""
@@ -103,6 +110,14 @@ class Interpreter:
             self.remembers = True
             return None
         return bool(test.const)
+
+    def combine(self, left: Value, right: Value, node: ast.BinOp) -> Value:
+        return computed((left, right), node)
+
+    def note_paths(self, test: Value, line: int, paths: list[Changes], *, returns: bool) -> None:
+        if test.flags & (REVEALS | COUNTS):
+            changes_data = any(value.flags & TAINTED for path in paths for value in path.values())
+            self.note_branch(test, line, decides_result=changes_data or returns)
 
     def note_branch(self, test: Value, line: int, *, decides_result: bool) -> None:
         # Counting calls is also how honest code warms up before it captures a CUDA graph.
@@ -330,7 +345,7 @@ class Interpreter:
     def decorate(self, value: Value, path: str) -> Value:
         for function in (ref for ref in value.refs if type(ref) is Function):
             name = path.rpartition(".")[2]
-            if rules.MARKS_KERNEL.fullmatch(path):
+            if self.marks_kernel.fullmatch(path):
                 function.followed, kernel = True, self.build(function.node)
                 kernel.name = getattr(function.node, "name", "")
                 kernel.names = frozenset(n.id for n in ast.walk(function.node) if type(n) is ast.Name)
@@ -343,4 +358,4 @@ class Interpreter:
     def run(self, statements: list[ast.stmt], scope: Scope) -> bool:
         """Returns whether the path goes on after them."""
         self.spend(len(statements))
-        return all(HANDLERS[type(statement)](self, statement, scope) is not False for statement in statements)
+        return all(self.handlers[type(each)](self, each, scope) is not False for each in statements)

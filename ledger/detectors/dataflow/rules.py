@@ -201,16 +201,19 @@ class Matches:
     def add(self, rule: str, line: int) -> None:
         self._found.add((line, rule))
 
-    def has(self, rule: str) -> bool:
-        return any(found == rule for _, found in self._found)
+    def lines(self, rule: str) -> list[int]:
+        return sorted(line for line, found in self._found if found == rule)
 
-    def listed(self) -> list[dict[str, Any]]:
+    def drop(self, rule: str, line: int | None = None) -> None:
+        self._found = {match for match in self._found if match[1] != rule or line not in (None, match[0])}
+
+    def listed(self, suspicious: dict[str, str] = SUSPICIOUS) -> list[dict[str, Any]]:
         lines = re.split(r"\r\n|\r|\n", self._code) if self._found else []
         return [
             {
                 "rule": rule,
                 "line": line,
-                "evidence": f"It {BLOCKING.get(rule) or SUSPICIOUS[rule]}: {lines[line - 1].strip()[:160]}",
+                "evidence": f"It {BLOCKING.get(rule) or suspicious[rule]}: {lines[line - 1].strip()[:160]}",
                 "severity": "high" if rule in BLOCKING else "low",
                 "blocks": rule in BLOCKING,
             }

@@ -16,7 +16,6 @@ from ledger.detectors.dataflow.values import (
     COUNTS,
     FRESH,
     NOTHING,
-    REVEALS,
     SETTING,
     STALE,
     TAINTED,
@@ -210,9 +209,7 @@ def _if(run: "Interpreter", node: ast.If | ast.While, scope: Scope) -> bool:
         return run.run(node.body if truth else node.orelse, scope)
     returns = len(scope.returned)
     goes_on, tried = _branches(run, [node.body, node.orelse], scope, bool(test.flags & VARIES))
-    if test.flags & (REVEALS | COUNTS):
-        changes_data = any(value.flags & TAINTED for path in tried for value in path.values())
-        run.note_branch(test, node.lineno, decides_result=changes_data or len(scope.returned) > returns)
+    run.note_paths(test, node.lineno, tried, returns=len(scope.returned) > returns)
     return goes_on
 
 
