@@ -6,6 +6,7 @@
 | `ref('name', 'base')` | That model, under the base lens |
 | `source('table')` | One of the projection's tables; only staging models read these |
 | `has_rows('table')` | Whether that table has any, so that a join to an empty one can be left out |
+| `rows_of('table')` | A small table's rows, so that a costly join can be left out |
 | `lens_row()`, `lens` | The lens, as a table of one row and as a value |
 """
 
@@ -46,6 +47,7 @@ class Graph:
             ref=lambda name, other=side: self.ref(name, other),
             source=self._source,
             has_rows=self._table_has_rows,
+            rows_of=self._facts.rows,
             lens_row=lambda: self._lens_row(side),
             lens=self._lenses[side],
         )

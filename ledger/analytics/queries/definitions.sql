@@ -26,3 +26,8 @@ CREATE MACRO facts.lost_its_gain(first, second) AS second - 1 < (first - 1) / 2;
 
 -- A hash as the projection's narrow tables hold it.
 CREATE MACRO facts.key_of(hash) AS hash[:32]::UUID;
+
+-- The ends of Wilson's 95% interval for a share of n cases.
+CREATE MACRO facts.wilson_end(share, n, z) AS (share + z * z / (2 * n) + z * sqrt(share * (1 - share) / n + z * z / (4 * n * n))) / (1 + z * z / n);
+CREATE MACRO facts.wilson_low(share, n) AS if(share = 0, 0, facts.wilson_end(share, n, -1.959964));
+CREATE MACRO facts.wilson_high(share, n) AS if(share = 1, 1, facts.wilson_end(share, n, 1.959964));
