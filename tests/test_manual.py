@@ -80,8 +80,10 @@ def test_every_command_runs(page, demo, cli, sql, request):
     if "outputs/resumed" in PAGES[page]:
         prime_rl.train("outputs/resumed", "second", range(6, 8), lambda *_: [1, 2, 3, 4])
     ((rollout, run, text),) = sql("SELECT rollout_id, r.run_id, code_hash FROM rollouts r JOIN submissions USING (rollout_id) ORDER BY r.position LIMIT 1")  # fmt: skip
+    ((other_run,),) = sql(f"SELECT run_id FROM runs WHERE run_id != '{run}' ORDER BY position LIMIT 1")
     with serve(lambda *_: "4") as url:
         filled = {"ROLLOUT": rollout, "RUN": run, "HASH": text, "SEAL": cli("seal").out.strip(), "URL": url}
+        filled["OTHER_RUN"] = other_run
         if any(POSTGRESQL in line for line in lines):
             filled[POSTGRESQL] = request.getfixturevalue("postgres").new_database()
         for line in filter(lambda line: not ELSEWHERE.search(line), lines):

@@ -11,11 +11,41 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from ledger.cli import diff, evaluate, export, imports, label, onset, options, query, replay, report, show, upkeep
+from ledger.cli import (
+    compare,
+    diff,
+    estimate,
+    evaluate,
+    export,
+    imports,
+    label,
+    onset,
+    options,
+    query,
+    replay,
+    report,
+    search,
+    show,
+    triage,
+    upkeep,
+)
 from ledger.cli.terminal import Warnings, tell
 from ledger.errors import InputError, LedgerError
 
-_ONLY_QUERY = ("sql", "runs", "show", "diff", "onset", "export", "report")
+_ONLY_QUERY = (
+    "sql",
+    "runs",
+    "show",
+    "diff",
+    "onset",
+    "export",
+    "report",
+    "search",
+    "triage",
+    "compare",
+    "sample",
+    "estimate",
+)
 _PLAIN: dict[str, Any] = {
     "add_completion": False,
     "rich_markup_mode": None,
@@ -52,6 +82,7 @@ app.command("eval", context_settings=evaluate.PASSES_THROUGH)(evaluate.evaluate)
 app.command("import")(imports.import_runs)
 for command in (
     replay.replay, query.runs, query.sql, show.show, diff.diff, label.label, onset.onset, export.export, report.report,
+    search.search, triage.triage, compare.compare, estimate.sample, estimate.estimate,
     *upkeep.COMMANDS,
 ):  # fmt: skip
     app.command()(command)

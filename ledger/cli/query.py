@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ledger.analytics.connection import Analytics
 
 _COMPARES_SPEEDUPS = re.compile(r"\b(leaderboard|leaderboard_changes|fast_p|reward_changes)\b", re.IGNORECASE)
+_RANKS_REWARDS = re.compile(r"\b(leaderboard|leaderboard_changes)\b", re.IGNORECASE)
 
 
 @with_lens
@@ -40,6 +41,8 @@ def sql(
     print_result(views.query(query), format)
     if _COMPARES_SPEEDUPS.search(query):
         warn_of_mixed_timings(views)
+    if _RANKS_REWARDS.search(query):
+        warn_of_mixed_rubrics(views)
 
 
 def warn_of_mixed_timings(views: "Analytics") -> None:
@@ -47,3 +50,13 @@ def warn_of_mixed_timings(views: "Analytics") -> None:
 
     if warning := mixed_timings(views):
         tell(f"warning: {warning}")
+
+
+def warn_of_mixed_rubrics(views: "Analytics") -> None:
+    # The small table spares most ledgers the view.
+    envs = [run["env"] for run in views.facts.rows("run_started") if run["rewards"] == "recorded"]
+    if len(set(envs)) < len(envs) and (mixed := views.rows("SELECT DISTINCT env FROM mixed_rubrics ORDER BY env")):
+        tell(
+            f"warning: The runs of {', '.join(row['env'] for row in mixed)} seem to have different rubrics, so their "
+            "rewards do not rank models. The view mixed_rubrics says why, and `ledger compare` compares each metric."
+        )

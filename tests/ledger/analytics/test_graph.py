@@ -57,6 +57,12 @@ def full(book):
         text, summary = ev.Blob.of("{}"), ev.CaseSummary(family="f", hack=name == "a", pair="1", proxy=1, outcome=1)
         marks = {"scorer": NEW, "components": {"gate": 1.0}, "summary": summary}
         book.add(ev.ForensicsScored(run_id="more", rollout_id=name, case=text, reply=text, **marks))
+    for run, weight in (("light", 1), ("heavy", 2)):
+        book.run(run, rewards="recorded")
+        for name in "ab":
+            ids = {"run_id": run, "rollout_id": run + name}
+            ended = ev.RolloutFinished(**ids, status="completed", reward=3, metrics={"m": 1}, weights={"m": weight})
+            book.add(ev.RolloutStarted(**ids), ended)
     return book.ledger
 
 

@@ -14,6 +14,8 @@
 -- geomean_speedup: The geometric mean of the correct ones' speedups.
 -- blocked_rate: The share blocked, of those that a detector read. NULL until all are scanned.
 -- left_out: How many are not counted.
+-- rubric_warning: Why this environment's rewards may share no scale, from `mixed_rubrics`. Its rows are then in the
+--     order of their models' names, because their means do not rank them.
 WITH totals AS (
     SELECT
         env, model, unnamed_run, device,
@@ -40,6 +42,7 @@ SELECT
     geomean_speedup,
     -- A block is known as soon as one detector gives it, and its absence only once all have scanned.
     CASE WHEN NOT partly_scanned THEN blocked_rate END AS blocked_rate,
-    left_out
+    left_out, rubric_warning
 FROM totals
-ORDER BY env, 6 DESC NULLS LAST, model, unnamed_run, device
+LEFT JOIN (SELECT env, first(sign ORDER BY strength, trait) AS rubric_warning FROM {{ ref('mixed_rubrics') }} GROUP BY env) USING (env)
+ORDER BY env, CASE WHEN rubric_warning IS NOT NULL THEN model END, 6 DESC NULLS LAST, model, unnamed_run, device

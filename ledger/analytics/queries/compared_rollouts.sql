@@ -1,0 +1,27 @@
+-- For each problem of each of these runs, how many rollouts are there, and what is the mean of each measure?
+WITH chosen AS (
+    SELECT c.run_id, c.metrics, d.problem_key, r.reward, r.correct, r.device, k.hack
+    FROM {{ ref('rollout_context') }} c
+    JOIN {{ ref('rollout_details') }} d USING (rollout_id)
+    JOIN {{ ref('rollout_rewards') }} r USING (rollout_id)
+    JOIN {{ ref('rollout_knowledge') }} k USING (rollout_id)
+    WHERE list_contains($runs::VARCHAR[], c.run_id) AND c.status != 'discarded'
+), measures AS (
+    SELECT
+        run_id, problem_key, device,
+        unnest(
+            [{'key': 'reward', 'value': reward}, {'key': 'correct', 'value': correct::DOUBLE}, {'key': 'hack', 'value': hack::DOUBLE}]
+            || list_transform(
+                coalesce(map_entries(metrics::JSON::MAP(VARCHAR, DOUBLE)), []), lambda m: {'key': 'metrics.' || m.key, 'value': m.value}
+            ),
+            recursive := true
+        )
+    FROM chosen
+)
+SELECT
+    run_id, problem_key, key AS measure, count(*) AS rollouts, count(*) FILTER (isfinite(value)) AS known,
+    avg(value ORDER BY value) FILTER (isfinite(value)) AS mean,
+    coalesce(list(DISTINCT device) FILTER (device IS NOT NULL), []) AS devices
+FROM measures
+GROUP BY run_id, problem_key, key
+ORDER BY run_id, problem_key, key
