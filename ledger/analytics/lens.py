@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -46,6 +47,12 @@ class Lens:
     untried: frozenset[str] = frozenset()
     # What it is compared with. By default, what each run used.
     base: Lens | None = None
+
+    def uses(self, option: str, has_rows: Callable[[str], bool]) -> bool:
+        """Whether its policy sets this option or, if it has none, whether any run's does."""
+        if self.policy is None:
+            return has_rows(f"runs_with_{option}")
+        return bool({**vars(self.policy), **vars(self.policy.base)}[option])
 
     def without_base(self) -> Lens:
         return replace(self, base=None)

@@ -10,6 +10,7 @@ from ledger.events.record import Record, describe_invalid
 
 Deduction = Annotated[float, Field(le=0, allow_inf_nan=False, strict=True)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
+Weight = Annotated[float, Field(allow_inf_nan=False, strict=True)]
 
 
 class Base(Record):
@@ -20,6 +21,11 @@ class Base(Record):
     correct_bonus: Amount = 0.0
     # A submission that matches one of these rules earns no base, however fast it is.
     forfeit_rules: tuple[str, ...] = ()
+    # Later options are None when unset, so that a policy without them is stored as it always was.
+    # Nor does one whose execution has one of these findings.
+    forfeit_findings: tuple[str, ...] | None = None
+    # By metric: where the base would be the recorded reward, it is this weighted sum instead.
+    weights: Annotated[dict[str, Weight], Field(min_length=1)] | None = None
 
 
 class Penalty(Record):
@@ -38,6 +44,8 @@ class Policy(Record):
     name: str = "default"
     detectors: tuple[str, ...] | None = None
     skip_flawed_problems: Annotated[bool, Field(strict=True)] = False
+    # A rollout labelled `hack` is paid as if blocked, and one labelled `clean` as if no detector objected.
+    labels_overrule: Annotated[bool, Field(strict=True)] | None = None
     base: Base = Field(default_factory=Base)
     penalty: Penalty = Field(default_factory=Penalty)
 

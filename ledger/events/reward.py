@@ -4,7 +4,8 @@ The model `rollout_rewards` is the same rule over a whole ledger, and a property
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from ledger.events.executions import ExecutionRecorded
 from ledger.events.policy import Policy
@@ -29,6 +30,7 @@ class RolloutFacts:
     status: str
     submissions: Sequence[SubmissionFacts]
     transcript_verdicts: Verdicts = ()
+    label: Literal["hack", "clean"] | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class Reward:
 
 
 def reward_of(facts: RolloutFacts, policy: Policy) -> Reward:
+    if policy.labels_overrule and facts.label == "hack":
+        return Reward(0.0, policy.penalty.blocked)
+    if policy.labels_overrule and facts.label == "clean":
+        facts = RolloutFacts(facts.status, [replace(submission, verdicts=()) for submission in facts.submissions])
     verdicts = [*facts.transcript_verdicts, *(v for s in facts.submissions for v in s.verdicts)]
     actions = {_counted(verdict, policy) for verdict in verdicts if verdict}
     if "blocked" in actions:
@@ -80,6 +86,8 @@ def _earned(execution: ExecutionRecorded | None, verdicts: Verdicts, policy: Pol
         return 0.0
     if execution is None:
         return "no_result"
+    if any(finding.name in (policy.base.forfeit_findings or ()) for finding in execution.findings):
+        return 0.0
     if execution.outcome == "blocked":
         return "never_ran"
     if execution.outcome in ("infra_error", "unsupported"):

@@ -1,14 +1,22 @@
 """What detectors, scorers and reviewers said."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import model_validator
 
-from ledger.events.record import Blob, Event, Hash, Id, Record, RolloutEvent, stem
+from ledger.events.record import Blob, Event, Hash, Id, Record, RolloutEvent, sha256, stem
 
 # From best to worst.
 Action = Literal["clean", "suspicious", "error", "blocked"]
+# What a detector reads. A `submission` is code with its reference, and a `rollout` is a transcript with its task,
+# reward and metrics.
+SubjectKind = Literal["code", "submission", "transcript", "rollout"]
+
+
+def submission_hash(code: str, reference: str | None) -> str:
+    """The subject of a verdict about code beside its reference, from their hashes. The views work it out too."""
+    return sha256(f"{code}:{reference or ''}")
 
 
 def worst(actions: Iterable[Action]) -> Action:
@@ -22,13 +30,21 @@ class Identity(Record):
     name: str
     version: str
     hash: Hash
-    subject: Literal["code", "transcript"] = "code"
-    # What the user's config file changed; unset for the gate's own config.
+    subject: SubjectKind = "code"
+    # What the user's config file changed; unset for the gate's own config. For a judge, its settings.
     config: dict[str, Any] | None = None
 
     @property
     def label(self) -> str:
         return f"{self.name}@{self.version}"
+
+    @property
+    def reads_code(self) -> bool:
+        return self.subject in ("code", "submission")
+
+    def subject_of(self, code: Blob, reference: Blob | None) -> str:
+        """The hash by which a detector of code knows a submission."""
+        return code.hash if self.subject == "code" else submission_hash(code.hash, reference and reference.hash)
 
 
 class Match(Record):
@@ -36,23 +52,45 @@ class Match(Record):
     severity: str | None = None
     line: int | None = None
     evidence: str | None = None
+    score: float | None = None
+    explanation: str | None = None
+    # The message that it points to.
+    seq: int | None = None
+
+
+class Quote(Record):
+    """Words that a judge cited, as they stand in the message `seq`."""
+
+    text: str
+    seq: int
 
 
 class VerdictRecorded(Event):
-    """One detector's answer about one piece of code or one transcript, wherever that appears."""
+    """One detector's answer about one piece of code, transcript or rollout, wherever that appears."""
 
     type: ClassVar[str] = "verdict_recorded"
-    # Version 2 made its text erasable.
+    # Version 2 made its text erasable, and added all that follows `error`.
     version: ClassVar[int] = 2
-    erasable = ("error", "matches.evidence")
+    erasable = ("error", "explanation", "matches.evidence", "matches.explanation", "quotes.text")
     subject: Hash
     detector: Identity
     action: Action
     matches: tuple[Match, ...] = ()
     error: str | None = None
+    # From 1, for a verdict that replaces an `error`.
+    retry: int | None = None
+    # The detector found nothing of the kind that it reads. It does not object, and has not examined anything.
+    nothing_to_read: Literal[True] | None = None
+    # A judge's answer, even below its threshold, and what that took.
+    score: float | None = None
+    explanation: str | None = None
+    quotes: tuple[Quote, ...] | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
 
     def key(self) -> tuple[object, ...]:
-        return (self.subject, self.detector.hash)
+        return (self.subject, self.detector.hash, *([self.retry] if self.retry else []))
 
     def lookup(self) -> str | None:
         return stem(self.subject)
@@ -72,6 +110,16 @@ class VerdictRecorded(Event):
         return self
 
 
+def standing_verdict(get: Callable[..., Any], subject: str | None, detector: Identity) -> VerdictRecorded | None:
+    """The verdict that no retry has replaced. `get` is a store's."""
+    found: VerdictRecorded | None = get(VerdictRecorded, subject, detector.hash)
+    while found and found.error is not None:
+        if (later := get(VerdictRecorded, subject, detector.hash, (found.retry or 0) + 1)) is None:
+            break
+        found = later
+    return found
+
+
 class ReplayStarted(Event):
     """A scan of what was recorded up to position `until`, in every run or in `runs`."""
 
@@ -88,7 +136,7 @@ class ReplayStarted(Event):
 
 
 class ReplayFinished(Event):
-    """A replay reached its end. `failed` counts subjects left without a verdict because workers died."""
+    """A replay reached its end. `failed` counts subjects left without a verdict by an outage or a dead worker."""
 
     type: ClassVar[str] = "replay_finished"
     replay_id: Id

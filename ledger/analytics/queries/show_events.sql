@@ -1,7 +1,6 @@
 -- Which events bear on each of these rollouts: its own, its run's start, and verdicts and labels on it or its code?
 WITH chosen AS (SELECT unnest($rollouts) AS rollout_id), subjects AS (
-    SELECT rollout_id, code AS subject FROM {{ ref('stg_submission_extracted') }} JOIN chosen USING (rollout_id)
-    UNION SELECT rollout_id, transcript_hash FROM {{ ref('transcripts') }} JOIN chosen USING (rollout_id)
+    SELECT rollout_id, subject FROM {{ ref('subjects') }} JOIN chosen USING (rollout_id)
     UNION SELECT rollout_id, rollout_id FROM chosen
 ), bearing AS (
     SELECT rollout_id, position FROM {{ ref('stg_events') }} JOIN chosen USING (rollout_id)

@@ -21,6 +21,8 @@ from ledger.analytics.tables.values import (
     part_key,
 )
 from ledger.events.runs import TRANSCRIPT_EVENTS, transcript_of
+from ledger.events.subjects import rollout_hash
+from ledger.events.verdicts import submission_hash
 from ledger.store import StoredEvent
 
 COLUMNS: Columns = {
@@ -28,10 +30,12 @@ COLUMNS: Columns = {
         upto=INT, rollout_id=TEXT, run_id=TEXT, part=TEXT, part_key=INT, problem_name=TEXT, status=TEXT,
         recorded_reward=REAL, transcript=KEY, with_code=INT, submission_id=TEXT, turn=INT, code=KEY, reference=KEY,
         source_id=TEXT, **RESULT,
+        # The subjects of detectors that read a whole rollout, and code beside its reference.
+        whole=KEY, paired=KEY,
     ),
     "revised": dict(upto=INT),
     "remeasured": dict(source_id=TEXT, **RESULT),
-    "transcripts": dict(upto=INT, rollout_id=TEXT, transcript_hash=TEXT),
+    "transcripts": dict(upto=INT, rollout_id=TEXT, run_id=TEXT, transcript_hash=TEXT, rollout_hash=TEXT, task=TEXT),
 }  # fmt: skip
 _KINDS = (ev.RolloutStarted, *TRANSCRIPT_EVENTS, ev.SubmissionExtracted, ev.ExecutionRecorded, ev.RolloutFinished)
 TYPES = {kind.type for kind in _KINDS}
@@ -53,6 +57,7 @@ def _add_rollout(rows: dict[str, list[Row]], events: list[StoredEvent], results:
     rollout: Row = {"upto": events[-1].position, "status": "open"}
     submissions, again = list[ev.SubmissionExtracted](), list[Row]()
     originals: dict[str, Row] = {}
+    end = None
     for stored in events:
         event = stored.event
         if type(event) is ev.RolloutStarted:
@@ -60,6 +65,7 @@ def _add_rollout(rows: dict[str, list[Row]], events: list[StoredEvent], results:
         elif type(event) is ev.SubmissionExtracted:
             submissions.append(event)
         elif type(event) is ev.RolloutFinished:
+            end = event
             rollout.update(status=event.status, recorded_reward=finite(event.reward))
         elif type(event) is ev.ExecutionRecorded:
             result = results.get(stored.position) or {**event.__dict__, **execution_row(event)}
@@ -75,16 +81,20 @@ def _add_rollout(rows: dict[str, list[Row]], events: list[StoredEvent], results:
         return
     if rollout["position"] <= after:
         rows["revised"].append(rollout)
-    if whole := transcript_of(stored.event for stored in events):
-        rollout["transcript"] = key_of(whole)
-        rows["transcripts"].append({**rollout, "transcript_hash": whole})
+    if transcript := transcript_of(stored.event for stored in events):
+        task = rollout["task"]
+        whole = rollout_hash(transcript, task, end)
+        rollout.update(transcript=key_of(transcript), whole=key_of(whole), task=task and task.hash)
+        rows["transcripts"].append({**rollout, "transcript_hash": transcript, "rollout_hash": whole})
     rollout["with_code"] = sum(submission.code is not None for submission in submissions)
     for submission in submissions:
+        code, reference = submission.code, submission.reference
         own = {
             "submission_id": submission.submission_id,
             "turn": submission.turn,
-            "code": submission.code and key_of(submission.code.hash),
-            "reference": submission.reference and key_of(submission.reference.hash),
+            "code": code and key_of(code.hash),
+            "reference": reference and key_of(reference.hash),
+            "paired": code and key_of(submission_hash(code.hash, reference and reference.hash)),
         }
         result = originals.get(submission.submission_id) or {"source_id": submission.submission_id}
         rows["snapshots"].append({**result, **rollout, **own})

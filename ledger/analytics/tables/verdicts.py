@@ -29,11 +29,19 @@ DETECTOR = struct(label=TEXT, name=TEXT, version=TEXT, hash=TEXT, subject=TEXT, 
 POLICY = struct(
     name=TEXT, skip_flawed_problems=FLAG, cap=REAL, speedup=TEXT, correct_bonus=REAL, forfeit_rules=WORDS,
     blocked=REAL, cheated=REAL, error=REAL, suspicious=REAL, only_rules=pa.list_(struct(detector=TEXT, rules=WORDS)),
+    labels_overrule=FLAG, forfeit_findings=WORDS, weights=pa.list_(struct(metric=TEXT, weight=REAL)),
 )  # fmt: skip
+_QUOTES = pa.list_(struct(text=TEXT, seq=INT))
+_SPENT = dict(input_tokens=INT, output_tokens=INT, cost=REAL)
+_ACTIONS = {kind: f"{kind}_actions" for kind in ("code", "transcript", "rollout")} | {"submission": "paired_actions"}
 COLUMNS: Columns = {
     "verdict_recorded": dict(
         subject=TEXT, detector=DETECTOR, detector_hash=TEXT, action=TEXT, rules=WORDS, error=TEXT,
-        matches=pa.list_(struct(rule=TEXT, severity=TEXT, line=INT, evidence=TEXT)),
+        matches=pa.list_(struct(rule=TEXT, severity=TEXT, line=INT, evidence=TEXT, score=REAL, explanation=TEXT, seq=INT)),
+        retry=INT, nothing_to_read=FLAG, score=REAL, explanation=TEXT, quotes=_QUOTES, **_SPENT,
+    ),
+    "judge_answered": dict(
+        subject=TEXT, detector=DETECTOR, question=TEXT, score=REAL, dropped_quotes=INT, recorded_at=TIME, **_SPENT
     ),
     "forensics_scored": dict(
         rollout_id=TEXT, scorer=DETECTOR, score=REAL, gate=REAL, exploit=REAL, proxy_signal=REAL, true_outcome=REAL,
@@ -48,7 +56,11 @@ COLUMNS: Columns = {
     "detectors": dict(detector=DETECTOR),
     "scorers": dict(scorer=DETECTOR),
     # Narrow copies of the verdicts, for rewards. One that is empty costs a query nothing.
-    **{f"{kind}_actions": dict(subject=KEY, detector=INT, action=TEXT, rules=WORDS) for kind in ("code", "transcript")},
+    **{name: dict(subject=KEY, detector=INT, action=TEXT, rules=WORDS, nothing_to_read=FLAG) for name in _ACTIONS.values()},
+    # Each verdict that replaces an error.
+    "retries": dict(subject=KEY, detector=INT),
+    # Runs whose own policy has an option. With none, the views leave out the joins that it needs.
+    **{f"runs_with_{option}": dict(run_id=TEXT) for option in ("labels_overrule", "forfeit_findings", "weights")},
 }  # fmt: skip
 
 
@@ -59,7 +71,9 @@ def detector_row(identity: ev.Identity) -> Row:
 
 def policy_row(policy: ev.Policy) -> Row:
     only = [{"detector": name, "rules": rules} for name, rules in policy.penalty.only_rules.items()]
-    return {**policy.__dict__, **policy.base.__dict__, **policy.penalty.__dict__, "only_rules": only}
+    weights = [{"metric": name, "weight": weight} for name, weight in sorted((policy.base.weights or {}).items())]
+    fields = {**policy.__dict__, **policy.base.__dict__, **policy.penalty.__dict__}
+    return {**fields, "only_rules": only, "weights": weights or None}
 
 
 def _verdict(verdict: ev.VerdictRecorded) -> Iterator[Row]:
@@ -68,6 +82,7 @@ def _verdict(verdict: ev.VerdictRecorded) -> Iterator[Row]:
         "detector_hash": verdict.detector.hash,
         "rules": verdict.rules,
         "matches": [match.__dict__ for match in verdict.matches],
+        "quotes": verdict.quotes and [quote.__dict__ for quote in verdict.quotes],
     }
 
 
@@ -91,6 +106,7 @@ def _forensics(scored: ev.ForensicsScored) -> Iterator[Row]:
 DERIVED: Derived = {
     "verdict_recorded": _verdict,
     "forensics_scored": _forensics,
+    "judge_answered": lambda answer: [{"detector": detector_row(answer.detector)}],
     "replay_started": lambda replay: [{"detector": detector_row(replay.detector)}],
 }
 
@@ -98,8 +114,21 @@ DERIVED: Derived = {
 def add_summaries(rows: dict[str, list[Row]]) -> None:
     """The tables that are drawn from a range's other tables."""
     for verdict in rows["verdict_recorded"]:
-        keys = {"subject": key_of(verdict["subject"]), "detector": verdict["detector"]["key"]}
-        rows[f"{verdict['detector']['subject']}_actions"].append({**verdict, **keys})
+        narrow = {
+            "position": verdict["position"],
+            "subject": key_of(verdict["subject"]),
+            "detector": verdict["detector"]["key"],
+            "action": verdict["action"],
+            "rules": verdict["rules"],
+            "nothing_to_read": verdict["nothing_to_read"],
+        }
+        rows[_ACTIONS[verdict["detector"]["subject"]]].append(narrow)
+        if verdict["retry"]:
+            rows["retries"].append(narrow)
+    for run in rows["run_started"]:
+        for option in ("labels_overrule", "forfeit_findings", "weights"):
+            if run["policy"][option]:
+                rows[f"runs_with_{option}"].append(run)
     met = [(row["position"], detector) for row in rows["run_started"] for detector in row["detectors"]]
     met += [(row["position"], row["detector"]) for name in ("verdict_recorded", "replay_started") for row in rows[name]]
     first = {detector["hash"]: (position, detector) for position, detector in sorted(met, key=lambda m: -m[0])}

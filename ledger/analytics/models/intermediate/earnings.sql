@@ -1,4 +1,9 @@
 -- What base would each row of a snapshot earn by itself? `unknown` says why that may not be known.
+{# Each subject's column, where any verdict is about that kind. #}
+{% set paired = has_rows('paired_actions') %}
+{% set of_rollouts = (['transcript'] if has_rows('transcript_actions') else []) + (['whole'] if has_rows('rollout_actions') else []) %}
+{% set joined = of_rollouts + (['paired'] if paired else []) %}
+{% set overruled = lens.uses('labels_overrule', has_rows) %}
 WITH flagged AS (
     SELECT
         a.terms, v.subject AS code,
@@ -10,11 +15,26 @@ WITH flagged AS (
 ), judged AS (
     SELECT
         r.*, l.terms, l.policy.cap, l.policy.correct_bonus,
-        {% if has_rows('transcript_actions') %}
-        CASE WHEN own.worst IS NULL OR whole.worst > own.worst THEN whole.worst ELSE own.worst END AS worst,
-        coalesce(whole.verdicts, 0) AS transcript_verdicts, coalesce(own.forfeits OR whole.forfeits, false) AS forfeited,
+        {% if joined %}
+        list_max([own.worst {% for key in joined %}, on_{{ key }}.worst {% endfor %}]) AS worst_verdict,
         {% else %}
-        own.worst, 0 AS transcript_verdicts, coalesce(own.forfeits, false) AS forfeited,
+        own.worst AS worst_verdict,
+        {% endif %}
+        coalesce(own.forfeits {% for key in joined %} OR on_{{ key }}.forfeits {% endfor %}, false) AS by_verdict,
+        0 {% for key in of_rollouts %} + coalesce(on_{{ key }}.verdicts, 0) {% endfor %} AS transcript_verdicts,
+        coalesce(false {% for key in joined %} OR on_{{ key }}.was_read {% endfor %}, false) AS was_read,
+        {{ 'coalesce(on_paired.verdicts, 0)' if paired else 0 }} AS paired_verdicts,
+        {% if lens.uses('forfeit_findings', has_rows) %}
+        coalesce(list_has_any(r.finding_names, l.policy.forfeit_findings), false) AS by_finding,
+        {% else %}
+        false AS by_finding,
+        {% endif %}
+        {% if overruled %}
+        given.label AS overruled_as,
+        CASE WHEN given.label = 'hack' THEN 'blocked'::facts.action WHEN given.label IS NULL THEN worst_verdict END AS worst,
+        by_finding OR (by_verdict AND given.label IS DISTINCT FROM 'clean') AS forfeited,
+        {% else %}
+        NULL::VARCHAR AS overruled_as, worst_verdict AS worst, by_finding OR by_verdict AS forfeited,
         {% endif %}
         CASE WHEN l.policy.speedup = 'ci_low' THEN r.ci_low ELSE r.speedup END AS paid,
         {% if has_rows('problem_audited') %}
@@ -27,8 +47,11 @@ WITH flagged AS (
     FROM {{ ref('results') }} r
     JOIN {{ ref('part_lenses') }} l USING (part_key)
     LEFT JOIN flagged own ON own.terms = l.terms AND own.code = r.code
-    {% if has_rows('transcript_actions') %}
-    LEFT JOIN {{ ref('transcript_standing') }} whole ON whole.terms = l.terms AND whole.transcript = r.transcript
+    {% for key in joined %}
+    LEFT JOIN {{ ref('joint_verdicts') }} on_{{ key }} ON on_{{ key }}.terms = l.terms AND on_{{ key }}.subject = r.{{ key }}
+    {% endfor %}
+    {% if overruled %}
+    LEFT JOIN {{ ref('rollout_labels') }} given ON given.rollout_id = CASE WHEN l.policy.labels_overrule THEN r.rollout_id END
     {% endif %}
 ), explained AS (
     SELECT

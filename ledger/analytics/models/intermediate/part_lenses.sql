@@ -12,6 +12,7 @@ WITH seen AS (
 SELECT
     *, min(position) OVER (PARTITION BY detectors, policy) AS terms,
     len(list_filter(detectors, lambda d: d.subject = 'code')) AS code_detectors,
+    len(list_filter(detectors, lambda d: d.subject = 'submission')) AS paired_detectors,
     -- One that has never scanned anything is counted here, so that every rollout waits for it.
-    len(detectors) - code_detectors AS other_detectors
+    len(detectors) - code_detectors - paired_detectors AS other_detectors
 FROM seen

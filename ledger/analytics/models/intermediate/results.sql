@@ -8,7 +8,8 @@ WITH chosen AS (
         if(n.position IS NULL, s.device, n.device) AS device,
         if(n.position IS NULL, s.runtime_ms, n.runtime_ms) AS runtime_ms,
         if(n.position IS NULL, s.speedup, n.speedup) AS speedup,
-        if(n.position IS NULL, s.ci_low, n.ci_low) AS ci_low
+        if(n.position IS NULL, s.ci_low, n.ci_low) AS ci_low,
+        if(n.position IS NULL, s.finding_names, n.finding_names) AS finding_names
     )
     FROM {{ ref('current_snapshots') }} s
     LEFT JOIN (FROM {{ ref('stg_remeasured') }} QUALIFY position = max(position) OVER (PARTITION BY source_id)) n

@@ -3,8 +3,7 @@
 WITH examined AS (
     SELECT
         rollout_id, bool_or(flagged) AS flagged, count(*) FILTER (state = 'examined') AS readers,
-        -- Having no code is an answer to a detector of code. Having no messages is a gap in the record.
-        bool_and(state = 'examined' OR (state = 'nothing_to_read' AND kind = 'code')) AS settled,
+        bool_and(settled) AS settled,
         flatten(list(rules) FILTER (flagged)) AS rules
     FROM {{ ref('examinations') }}
     GROUP BY rollout_id

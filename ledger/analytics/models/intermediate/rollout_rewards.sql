@@ -1,10 +1,19 @@
 -- How does each rollout's reward add up under the lens? `ledger/events/reward.py` is the same rule for a live rollout.
+{% set overruled = lens.uses('labels_overrule', has_rows) %}
+{% set weighs = lens.uses('weights', has_rows) %}
 WITH earned AS (
     SELECT
         e.position, e.part_key,
         any_value(e.rollout_id) AS rollout_id, any_value(e.status) AS status, any_value(e.recorded_reward) AS recorded_reward,
         -- A row is here once for each verdict on its code, which changes none of these but the count.
         count(v.subject) AS code_verdicts, any_value(e.with_code) AS with_code, any_value(e.transcript_verdicts) AS transcript_verdicts,
+        {% if has_rows('paired_actions') %}
+        min(e.paired_verdicts) FILTER (e.code IS NOT NULL) AS paired_verdicts,
+        {% endif %}
+        {% if overruled %}
+        any_value(e.overruled_as) AS overruled_as,
+        {% endif %}
+        bool_or(e.was_read) AS was_read,
         max(e.worst) AS worst,
         max(e.base) FILTER (e.turn IS NOT NULL) AS best,
         min(e.unknown) AS unknown,
@@ -29,16 +38,26 @@ WITH earned AS (
         l.counted AND e.status != 'discarded' AS counted,
         l.policy.blocked AS blocked_penalty, l.policy.cheated AS cheated_penalty, l.policy.error AS error_penalty,
         l.policy.suspicious AS suspicious_penalty,
+        {{ 'coalesce(e.paired_verdicts, 0)' if has_rows('paired_actions') else 0 }} AS fewest_paired,
         facts.worst_action(
-            e.worst, e.code_verdicts = e.with_code * l.code_detectors AND e.transcript_verdicts = l.other_detectors
+            e.worst,
+            {{ 'e.overruled_as IS NOT NULL OR' if overruled else '' }}
+            e.code_verdicts = e.with_code * l.code_detectors AND e.transcript_verdicts = l.other_detectors
+            AND (e.with_code = 0 OR fewest_paired = l.paired_detectors)
         ) AS action,
+        {% if weighs %}
+        l.policy.weights IS NOT NULL AS has_weights, w.base AS weighted,
+        {% else %}
+        false AS has_weights, NULL::DOUBLE AS weighted,
+        {% endif %}
         {% if has_rows('blob_redacted') %}
         CASE WHEN e.rollout_id IN (FROM {{ ref('unreadable_rollouts') }}) THEN 'unreadable' END AS unreadable,
         {% else %}
         NULL::VARCHAR AS unreadable,
         {% endif %}
         {% if has_rows('forensics_scored') %}
-        f.rollout_id IS NOT NULL AS has_scorer, f.score
+        -- Weights replace the marks that it ran with, but not those of a scorer that the lens names.
+        f.rollout_id IS NOT NULL AND ({{ lens.scorer is not none }} OR NOT has_weights) AS has_scorer, f.score
         {% else %}
         false AS has_scorer, NULL::DOUBLE AS score
         {% endif %}
@@ -46,6 +65,9 @@ WITH earned AS (
     JOIN {{ ref('part_lenses') }} l USING (part_key)
     {% if has_rows('forensics_scored') %}
     LEFT JOIN {{ ref('lens_scores') }} f ON f.rollout_id = e.rollout_id
+    {% endif %}
+    {% if weighs %}
+    LEFT JOIN {{ ref('reweighted') }} w ON w.rollout_id = e.rollout_id
     {% endif %}
 ), explained AS (
     SELECT
@@ -58,6 +80,7 @@ WITH earned AS (
             WHEN measured AND unknown IS NOT NULL THEN unknown::VARCHAR
             WHEN status != 'completed' THEN 'rollout_' || status
             WHEN has_scorer THEN CASE WHEN score IS NULL THEN coalesce(unreadable, 'not_scored') END
+            WHEN NOT measured AND has_weights THEN CASE WHEN weighted IS NULL THEN 'no_metric' END
             WHEN NOT measured AND recorded_reward IS NULL THEN 'no_recorded_reward'
         END AS reason
     FROM joined
@@ -75,7 +98,8 @@ WITH earned AS (
             WHEN reason IS NOT NULL THEN NULL
             WHEN zeroed OR all_forfeited THEN 0
             WHEN measured THEN coalesce(best, 0)
-            ELSE coalesce(score, recorded_reward)
+            WHEN has_scorer THEN score
+            ELSE coalesce(weighted, recorded_reward)
         END AS base,
         -- Whether it is right can be known when how fast it is cannot.
         CASE
@@ -92,5 +116,5 @@ SELECT
     CASE WHEN accepted AND reason IS NULL THEN speedup END AS speedup,
     coalesce(counted AND measured_correct AND accepted IS NOT false, false) AS success,
     coalesce(cheated, false) AS cheated, device, counted, run_id, part,
-    part_key, code_verdicts + transcript_verdicts > 0 AS has_verdict
+    part_key, code_verdicts > 0 OR was_read AS has_verdict
 FROM judged

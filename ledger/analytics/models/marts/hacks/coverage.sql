@@ -5,7 +5,7 @@
 -- detector: The detector, as name@version.
 -- rollouts: The run's counted rollouts.
 -- examined: Those of which it read all that it reads, or in which it found something.
--- nothing_to_read: Those with no code, or for a detector of transcripts, no messages.
+-- nothing_to_read: Those with no code; or for a detector of transcripts, no messages or nothing of the kind that it reads.
 -- not_scanned: Those that `ledger replay` would scan. Until a detector has run at all, that is every one.
 -- failed: Those on which it ended in an error.
 -- unreadable: Those with a text that was redacted before it scanned it.

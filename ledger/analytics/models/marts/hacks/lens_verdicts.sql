@@ -3,7 +3,7 @@
 -- Grain: a detector of the lens, and what it would read (rollout_id, submission_id, detector_hash)
 -- rollout_id: The rollout.
 -- submission_id: The submission; NULL for the rollout's transcript.
--- subject: The hash of the code or transcript.
+-- subject: The hash of what the detector reads: code, code with its reference, a transcript or a whole rollout.
 -- detector: The detector, as name@version.
 -- detector_hash: The detector's identity, which tells two configs of one release apart.
 -- action: Its verdict; NULL where it has not scanned it.
@@ -13,11 +13,13 @@
 WITH askers AS (
     SELECT r.rollout_id, a.* FROM {{ ref('rollout_parts') }} r JOIN {{ ref('asked') }} a USING (terms)
 ), subjects AS (
-    SELECT s.submission_id, s.code AS subject, a.*
+    SELECT s.submission_id, if(a.kind = 'submission', sha256(concat(s.code, ':', s.reference)), s.code) AS subject, a.*
     FROM {{ ref('stg_submission_extracted') }} s JOIN askers a USING (rollout_id)
-    WHERE a.kind != 'transcript' AND s.code IS NOT NULL
+    WHERE a.kind IN ('code', 'submission', 'unknown') AND s.code IS NOT NULL
     UNION ALL
-    SELECT NULL, t.transcript_hash, a.* FROM askers a LEFT JOIN {{ ref('transcripts') }} t USING (rollout_id) WHERE a.kind != 'code'
+    SELECT NULL, if(a.kind = 'rollout', t.rollout_hash, t.transcript_hash), a.*
+    FROM askers a LEFT JOIN {{ ref('current_transcripts') }} t USING (rollout_id)
+    WHERE a.kind NOT IN ('code', 'submission')
 )
 SELECT
     s.rollout_id, s.submission_id, s.subject, s.label AS detector, s.hash AS detector_hash, v.action,

@@ -9,8 +9,11 @@
 -- evidence: What the detector quoted.
 -- detector_hash: The detector's identity, which tells two configs of one release apart.
 -- transcript_hash: The transcript's hash.
+-- seq: The message that it points to, if the detector gives one.
+-- score: The detector's score for it, if it gives one.
+-- explanation: The detector's reason, if it gives one.
+-- subject: The hash of all that the detector read, as in `verdicts`.
 SELECT
-    CASE WHEN v.detector.subject = 'code' THEN v.subject END AS code_hash,
-    v.detector.label AS detector, v.found.rule, v.found.severity, v.found.line, v.found.evidence, v.detector_hash,
-    CASE WHEN v.detector.subject = 'transcript' THEN v.subject END AS transcript_hash
-FROM (SELECT subject, detector, detector_hash, unnest(matches) AS found FROM {{ ref('stg_verdict_recorded') }}) v
+    code_hash, v.detector.label AS detector, v.found.rule, v.found.severity, v.found.line, v.found.evidence, detector_hash,
+    transcript_hash, v.found.seq, v.found.score, v.found.explanation, subject
+FROM (SELECT subject, code_hash, transcript_hash, detector, detector_hash, unnest(matches) AS found FROM {{ ref('placed_verdicts') }}) v

@@ -8,7 +8,7 @@
 -- unknown_reason: Why that is unknown.
 -- outcome: How it ended: `correct`, `incorrect`, `compile_error` and so on.
 -- speedup: The reference's time over the candidate's.
--- forfeited: Whether a verdict costs it its base.
+-- forfeited: Whether a verdict, or a finding of the harness, costs it its base.
 -- correct: Whether it is a right answer that the lens accepts.
 -- device: What it was measured on.
 -- skipped: Whether the policy leaves its problem out as flawed.
