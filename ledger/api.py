@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from ledger.analytics.connection import Analytics
+    from ledger.detectors.judge.spending import Spend
     from ledger.detectors.replay import ReplaySummary
     from ledger.detectors.scorers import RescoreSummary
     from ledger.events import Blob, Event, Policy
@@ -119,27 +120,23 @@ class Ledger:
         workers: int | None = None,
         on: Literal["local", "modal"] = "local",
         progress: Progress = quietly,
+        limit: int | None = None,
+        seed: int = 0,
+        concurrency: int | None = None,
+        max_cost: float | None = None,
+        retry_errors: bool = False,
+        dry_run: bool = False,
+        spending: Callable[[Spend], None] | None = None,
     ) -> ReplaySummary:
-        """Scan what this detector has not seen, in every run or in these, and append its verdicts."""
-        from ledger.detectors import catalog
-        from ledger.detectors.replay import Scans, replay
-        from ledger.detectors.scanner import Scanner
+        """Scan what this detector or judge has not seen, in every run or in these, and append its verdicts.
+
+        The options are those of `ledger replay`. `spending` is told a judge's total after each call.
+        """
+        from ledger.replays import Options, replay
 
         self._store.require()
-        chosen = self._find_runs(runs)
-        scanner: Scans
-        if on == "modal":
-            from ledger.detectors.on_modal import ModalScanner
-
-            scanner = ModalScanner(catalog.find(detector))
-        elif on == "local":
-            scanner = Scanner(catalog.find(detector), workers=workers)
-        else:
-            raise InputError(f"A replay runs on 'local' or 'modal', not {on!r}.")
-        try:
-            return replay(self._store, scanner, chosen, progress)
-        finally:
-            scanner.close()
+        options = Options(self._find_runs(runs), workers, on, limit, seed, concurrency, max_cost, retry_errors, dry_run)
+        return replay(self._store, detector, options, progress, spending)
 
     def rescore(
         self, scorer: str, *, runs: Sequence[str] | None = None, progress: Progress = quietly

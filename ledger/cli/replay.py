@@ -1,7 +1,8 @@
 """`ledger replay`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from typer import Option
 
@@ -13,9 +14,16 @@ from ledger.cli.terminal import progress_bar, tell
 from ledger.errors import InputError, LedgerError
 from ledger.lenses import find_run
 
+if TYPE_CHECKING:
+    from ledger.detectors.replay import ReplaySummary
+
+_SHOWN_IF_ANY = ("nothing_to_read", "waiting", "calls", "input_tokens", "output_tokens", "cost")
+
 
 def replay(
-    detector: Annotated[list[str] | None, Option(metavar="ID", help="The detector to scan with. Repeatable.")] = None,
+    detector: Annotated[
+        list[str] | None, Option(metavar="ID", help="The detector, or judge's file, to scan with. Repeatable.")
+    ] = None,
     policy: Annotated[
         str | None, Option(metavar="NAME_OR_FILE", help="Scan with the detectors that this policy names.")
     ] = None,
@@ -23,17 +31,31 @@ def replay(
     run: Annotated[list[str] | None, Option(help="Only this run, by id or name. Repeatable.")] = None,
     workers: Annotated[int | None, Option(min=1, help="Worker processes. Default: one for each core.")] = None,
     on: Annotated[Literal["local", "modal"], Option(help="Where to scan.")] = "local",
+    limit: Annotated[
+        int | None, Option(min=0, metavar="N", help="Scan only a seeded sample of this many that are not yet scanned.")
+    ] = None,
+    seed: Annotated[int, Option(help="The seed of that sample.")] = 0,
+    concurrency: Annotated[
+        int | None, Option(min=1, metavar="N", help="Calls at once, to a judge or an async detector. Default: 16.")
+    ] = None,
+    max_cost: Annotated[
+        float | None, Option(min=0, metavar="USD", help="Make no call to a judge that could take the spend over this.")
+    ] = None,
+    retry_errors: Annotated[bool, Option("--retry-errors", help="Scan again what has an `error` verdict.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only count what is left, and estimate a judge's calls, tokens and cost.")
+    ] = False,
     ledger: Location = None,
     format: Format = "table",
 ) -> None:
-    """Scan past submissions with a detector and append its verdicts. No model is called and nothing is run."""
+    """Scan past rollouts with a detector or a model judge, and append its verdicts. Nothing in them is run."""
     from ledger.examined import examined_in
     from ledger.policies import load_policy
 
     specs = [*(detector or ()), *((load_policy(policy).detectors or ()) if policy else ())]
     if scorer:
-        if specs or on != "local":
-            raise InputError("Replay a scorer by itself: with no detector, and on this machine.")
+        if specs or on != "local" or dry_run or limit is not None:
+            raise InputError("Replay a scorer by itself: with no detector, --limit or --dry-run, and on this machine.")
         with progress_bar(f"Scoring with {scorer}") as progress:
             rescored = Ledger(open_store(ledger)).rescore(scorer, runs=run or None, progress=progress)
         print_records([{**asdict(rescored), "scorer": rescored.scorer.label}], format)
@@ -42,20 +64,76 @@ def replay(
         raise InputError(
             "Name a detector, as in --detector kernelguard@0.3.2, a --policy that names some, or a --scorer."
         )
-    store, summaries, rows = open_store(ledger), [], []
+    store, summaries = open_store(ledger), []
     for spec in dict.fromkeys(specs):
-        with progress_bar(f"Scanning with {spec}") as progress:
-            summaries.append(Ledger(store).replay(spec, runs=run or None, workers=workers, on=on, progress=progress))
+        title = _Title(spec)
+        with progress_bar(cast(str, title)) as progress:
+            summary = Ledger(store).replay(
+                spec, runs=run or None, workers=workers, on=on, progress=progress, limit=limit, seed=seed,
+                concurrency=concurrency, max_cost=max_cost, retry_errors=retry_errors, dry_run=dry_run,
+                spending=title.show,
+            )  # fmt: skip
+        summaries.append(summary)
+        if max_cost is not None and summary.calls and not dry_run:
+            # Where the endpoint did not say what it billed, none of the cap is known to be left.
+            max_cost = 0 if summary.cost is None else max(0, max_cost - summary.cost)
+    if dry_run:
+        _print([_row(summary) for summary in summaries], format)
+        for summary in summaries:
+            tell(f"Dry run: {_estimate(summary, limit, retry_errors)}")
+        return
     runs = [find_run(store, each) for each in run] if run else None
     found = [examined_in(views_of(store, LensChoice((each.detector.hash,), policy)), runs) for each in summaries]
-    for summary, examined in zip(summaries, found, strict=True):
-        rows.append({**asdict(summary), "detector": summary.detector.label, **asdict(examined)})
-    print_records(rows, format)
+    _print([_row(each) | asdict(examined) for each, examined in zip(summaries, found, strict=True)], format)
     for summary, examined in zip(summaries, found, strict=True):
         tell(f"{summary.detector.label}: {examined}")
+        for error, count in summary.errors:
+            tell(f"  {count:,} × {' '.join(error.split())}")
+        if summary.error and not retry_errors:
+            tell(f"  {summary.error:,} verdicts are errors. If the cause has gone, replay with --retry-errors.")
         if summary.unreadable:
             tell(f"warning: {summary.unreadable} subjects hold a redacted text, so they can never be scanned.")
+    _conclude(summaries)
+
+
+class _Title:
+    """A progress bar's description. The bar formats it each time that it is drawn, and so shows the spend."""
+
+    def __init__(self, spec: str) -> None:
+        self._opening = self._text = f"Scanning with {spec}"
+
+    def show(self, spend: object) -> None:
+        self._text = f"{self._opening} ({spend})"
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def _print(rows: list[dict[str, Any]], format: Format) -> None:
+    if format == "table":
+        unused = [name for name in _SHOWN_IF_ANY if not any(row[name] for row in rows)]
+        rows = [{name: value for name, value in row.items() if name not in unused} for row in rows]
+    print_records(rows, format)
+
+
+def _row(summary: "ReplaySummary") -> dict[str, Any]:
+    fields = {name: value for name, value in vars(summary).items() if name not in ("stopped", "errors")}
+    return {**fields, "detector": summary.detector.label}
+
+
+def _estimate(summary: "ReplaySummary", limit: int | None, retry_errors: bool) -> str:
+    due = summary.waiting + summary.error * retry_errors
+    said = f"{summary.detector.label} would scan {due if limit is None else min(due, limit):,} of {summary.subjects:,}"
+    if summary.calls is None:
+        return f"{said}."
+    cost = "its file has no prices" if summary.cost is None else f"about ${summary.cost:,.4f}"
+    tokens = f"about {summary.input_tokens:,} tokens in and {summary.output_tokens:,} out"
+    return f"{said} in {summary.calls:,} calls, with {tokens}; {cost}. Retries and a model's reasoning add to that."
+
+
+def _conclude(summaries: Sequence["ReplaySummary"]) -> None:
+    undone = [f"{each.detector.label} stopped early: {each.stopped}." for each in summaries if each.stopped]
     if failed := sum(summary.failed for summary in summaries):
-        raise LedgerError(
-            f"{failed} scans have no verdict, because their workers or containers kept dying. Replay again to retry."
-        )
+        undone.append(f"{failed} scans have no verdict, for the reasons above.")
+    if undone:
+        raise LedgerError(f"{' '.join(undone)} Replay again to go on from here.")

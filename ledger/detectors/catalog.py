@@ -1,5 +1,5 @@
-"""From what a user types to a detector: `kernelguard@X[:config.toml]`, `dataflow@1`, `file.py:function`,
-or the name of an entry point.
+"""From what a user types to a detector: `kernelguard@X[:config.toml]`, one of ours, `file.py:function`,
+`judge.toml`, or the name of an entry point.
 """
 
 import hashlib
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ledger.detectors import releases
+from ledger.detectors.judge.settings import Settings, read_settings
 from ledger.errors import InputError
 from ledger.events import Identity
 from ledger.events.encoding import canonical_json
@@ -20,7 +21,6 @@ from ledger.files import read_text
 
 # Without `forward`, KernelGuard does not look inside a ModelNew.
 _GATE_CONFIG = {"entrypoints": {"names": ["custom_kernel", "forward"]}}
-_FORMS = "Use kernelguard@VERSION, kernelguard@VERSION:CONFIG.toml, dataflow@1, FILE.py:FUNCTION or a plug-in's name."
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ class Detector:
     identity: Identity
     # What a worker needs to load it.
     launch: dict[str, Any]
+    # For a model judge, which has no worker.
+    judge: Settings | None = None
+
+    @property
+    def shipped(self) -> bool:
+        return self.identity.name == "kernelguard" or self.identity.label in _SHIPPED
 
 
 # Each is known by the hash that it was first released under, and not by its source. A golden corpus holds its answers.
@@ -58,7 +64,7 @@ def identify(spec: str, known: Sequence[Identity]) -> Identity:
     """The identity that a lens means. What the ledger already knows is preferred, and nothing is installed."""
     release = _release(spec)
     label, config = (f"kernelguard@{release[0]}", release[1]) if release else (spec, None)
-    recorded = [i for i in known if i.hash == spec or (i.label == label and i.config == config)]
+    recorded = [i for i in known if i.hash == spec or (i.label == label and (not release or i.config == config))]
     if len(recorded) == 1:
         return recorded[0]
     if release is None:
@@ -103,9 +109,16 @@ def _kernelguard(version: str, config: dict[str, Any] | None, module: Path) -> D
 def _function(spec: str) -> Detector:
     if spec in _SHIPPED:
         return _SHIPPED[spec]
+    if spec.lower().endswith(".toml"):
+        path = Path(spec).expanduser()
+        settings = read_settings(path)
+        return Detector(settings.identity(path.stem), {}, settings)
     found = plug_in(spec, "ledger.detectors")
     if found is None:
-        raise InputError(f"There is no detector {spec!r}. {_FORMS}")
+        raise InputError(
+            f"There is no detector {spec!r}. Use kernelguard@VERSION, kernelguard@VERSION:CONFIG.toml, "
+            f"{', '.join(_SHIPPED)}, FILE.py:FUNCTION, JUDGE.toml or a plug-in's name."
+        )
     return found
 
 

@@ -18,13 +18,16 @@ import modal
 from modal.config import config
 
 from ledger.detectors.catalog import Detector
-from ledger.detectors.scanner import Scanner, WorkerDied
+from ledger.detectors.scanner import Scanner
+from ledger.detectors.scans import NoVerdict
 from ledger.errors import InputError, LedgerError
 from ledger.events import Identity, VerdictRecorded
 
 _BATCH = 128
 # Batches to one `map`, so that memory stays flat however many subjects there are.
-_WAVE = 100
+_WAVE = 32
+# A batch of long transcripts ends early, at about this many characters.
+_BATCH_SIZE = 2**20
 _FIRST_ANSWER_S = 8
 
 image = (
@@ -52,7 +55,7 @@ def scan(request: str) -> str:
         for subject, content in given["subjects"]:
             try:
                 verdicts.append(scanner.submit(subject, content).result().model_dump())
-            except WorkerDied:
+            except NoVerdict:
                 continue
         scanner.close()
     return json.dumps({"verdicts": verdicts})
@@ -71,10 +74,9 @@ class ModalScanner:
         self._request = {"identity": self.identity.model_dump(), "launch": launch, "source": source}
         _require_modal()
 
-    def scans(self, subjects: Iterable[tuple[str, Any]]) -> Iterator[VerdictRecorded]:
-        """In any order. A subject whose container failed has none, and the next replay tries it again."""
-        remaining = iter(subjects)
-        batches = iter(lambda: list(itertools.islice(remaining, _BATCH)), [])
+    def scans(self, subjects: Iterable[tuple[str, Any]]) -> Iterator[VerdictRecorded | NoVerdict]:
+        """In any order. A subject whose container failed has no verdict, and the next replay tries it again."""
+        batches = _batches(subjects)
         wave = list(itertools.islice(batches, _WAVE))
         if not wave:
             return
@@ -84,7 +86,10 @@ class ModalScanner:
                     asked = {subject for batch in wave for subject, _ in batch}
                     requests = [json.dumps({**self._request, "subjects": batch}) for batch in wave]
                     for answer in scan.map(requests, order_outputs=False, return_exceptions=True):
-                        yield from self._verdicts(answer, asked) if isinstance(answer, str) else ()
+                        for verdict in self._verdicts(answer, asked) if isinstance(answer, str) else ():
+                            asked.discard(verdict.subject)
+                            yield verdict
+                    yield from (NoVerdict("Its container, or the worker in it, failed.") for _ in asked)
                     wave = list(itertools.islice(batches, _WAVE))
         except modal.exception.Error as error:
             raise LedgerError(f"Modal stopped the replay: {error!s:.500}. Replay again to go on from here.") from None
@@ -98,6 +103,18 @@ class ModalScanner:
             raise InputError(f"On Modal, which has only the detector's own file and Python: {given['refused']}")
         verdicts = [VerdictRecorded(**{**verdict, "detector": self.identity}) for verdict in given["verdicts"]]
         return [verdict for verdict in verdicts if verdict.subject in asked]
+
+
+def _batches(subjects: Iterable[tuple[str, Any]]) -> Iterator[list[tuple[str, Any]]]:
+    batch, size = [], 0
+    for subject in subjects:
+        batch.append(subject)
+        size += len(json.dumps(subject))
+        if len(batch) == _BATCH or size >= _BATCH_SIZE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _require_modal() -> None:

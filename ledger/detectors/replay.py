@@ -1,48 +1,37 @@
-"""Old code, new detector, new verdicts. What has a verdict already is skipped, so a killed replay resumes."""
+"""Old rollouts, a new detector, new verdicts. They are saved as they come, so a killed replay resumes."""
 
+import re
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from ledger.detectors.subjects import transcript_content
-from ledger.events import (
-    BlobRedacted,
-    Event,
-    Identity,
-    Message,
-    ReplayFinished,
-    ReplayStarted,
-    SubmissionExtracted,
-    TurnRecorded,
-    VerdictRecorded,
-)
-from ledger.events.record import new_id
-from ledger.events.runs import transcripts_in
-from ledger.store import Store, StoredEvent
+from ledger.detectors.catalog import Detector
+from ledger.detectors.scanner import Scanner
+from ledger.detectors.scans import NoVerdict, OverBudget, Scans
+from ledger.detectors.subjects import Subject, contents_of, subjects_in
+from ledger.events import Identity, VerdictRecorded
+from ledger.store import Store
 
-_BATCH = 256
+if TYPE_CHECKING:
+    from ledger.detectors.judge.asking import Judge
+
+__all__ = ["ReplaySummary", "Tally", "scan", "scan_missing", "scanner_for", "subjects_in"]
+
 _SAVE_EVERY_S = 0.5
-# Each distinct subject by hash, with its messages if it is a transcript.
-Subjects = dict[str, list[Message]]
-
-
-class Scans(Protocol):
-    identity: Identity
-
-    def scans(self, subjects: Iterable[tuple[str, Any]]) -> Iterator[VerdictRecorded]: ...
-
-    def close(self) -> None: ...
+# How many like failures in a row stop a replay: at its start, and once something has worked.
+_AT_FIRST, _LATER = 10, 100
 
 
 @dataclass(frozen=True)
 class ReplaySummary:
-    """Counts of distinct code, or distinct transcripts. The four actions cover earlier verdicts too."""
+    """Counts of distinct code, transcripts or rollouts. The four actions cover earlier verdicts too."""
 
     detector: Identity
     subjects: int
     scanned: int
+    # Tried, and left without a verdict by an outage, a dead worker or a judge's unparsable replies.
     failed: int
     clean: int
     suspicious: int
@@ -50,70 +39,112 @@ class ReplaySummary:
     error: int
     # Left without a verdict for good, because some of their text was redacted.
     unreadable: int = 0
+    # Those in which the detector found nothing of the kind that it reads.
+    nothing_to_read: int = 0
+    # Not tried: beyond the limit, or after a stop. In a dry run, all that wait.
+    waiting: int = 0
+    # Why it ended early, if it did.
+    stopped: str | None = None
+    # This replay's commonest errors and failures, each with its count.
+    errors: tuple[tuple[str, int], ...] = ()
+    # What a judge spent in this replay. In a dry run, an estimate.
+    calls: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
 
 
-def replay(
-    store: Store, scanner: Scans, runs: Collection[str] | None, progress: Callable[[int, int], None]
-) -> ReplaySummary:
-    identity, until, replay_id = scanner.identity, store.head(), new_id()
-    read = store.read(until=until, kind=SubmissionExtracted if identity.subject == "code" else TurnRecorded)
-    subjects = subjects_in((stored.event for stored in read if runs is None or stored.run_id in runs), identity)
-    chosen = None if runs is None else tuple(sorted(runs))
-    store.append([ReplayStarted(replay_id=replay_id, detector=identity, until=until, runs=chosen)])
-    summary = scan_missing(store, scanner, subjects, progress)
-    store.append([ReplayFinished(replay_id=replay_id, scanned=summary.scanned, failed=summary.failed)])
-    return summary
+@dataclass
+class Tally:
+    """What became of the subjects that were tried."""
+
+    # By action, or `nothing_to_read`.
+    verdicts: Counter[str] = field(default_factory=Counter)
+    # How many of those replace an error.
+    replaced: int = 0
+    failed: int = 0
+    unreadable: int = 0
+    errors: Counter[str] = field(default_factory=Counter)
+    stopped: str | None = None
 
 
-def subjects_in(events: Iterable[Event], identity: Identity) -> Subjects:
-    if identity.subject == "code":
-        return {event.code.hash: [] for event in events if isinstance(event, SubmissionExtracted) and event.code}
-    return transcripts_in(event for event in events if isinstance(event, TurnRecorded))
+def scanner_for(
+    store: Store, detector: Detector, *, workers: int | None = None, concurrency: int | None = None
+) -> "Scanner | Judge":
+    if detector.judge is None:
+        return Scanner(detector, workers=workers, concurrency=concurrency)
+    from ledger.detectors.judge.asking import Judge
+
+    return Judge(store, detector.identity, detector.judge, concurrency=concurrency)
 
 
 def scan_missing(
-    store: Store, scanner: Scans, subjects: Subjects, progress: Callable[[int, int], None]
-) -> ReplaySummary:
-    identity, actions, unscanned, unreadable = scanner.identity, Counter[str](), list[str](), 0
-    # What was erased cannot be judged, and what is left of it would pass for clean.
-    erased = {redaction.blob for redaction in store.all(BlobRedacted)}
+    store: Store, scanner: Scans, subjects: Sequence[Subject], progress: Callable[[int, int], None]
+) -> Tally:
+    """For a few subjects, which are looked up one by one and not in the projection."""
+    ids = {VerdictRecorded.id_for(subject.hash, scanner.identity.hash): subject for subject in subjects}
+    earlier = store.with_ids(ids)
+    missing = [subject for id_, subject in ids.items() if id_ not in earlier]
+    return scan(store, scanner, missing, store.head(), lambda done: progress(done, len(missing)))
 
-    def count(verdicts: Iterable[StoredEvent]) -> None:
-        actions.update(stored.event.action for stored in verdicts if isinstance(stored.event, VerdictRecorded))
 
-    for batch in _batches(list(subjects)):
-        ids = {VerdictRecorded.id_for(subject, identity.hash): subject for subject in batch}
-        earlier = store.with_ids(ids)
-        count(earlier.values())
-        for subject in (subject for id_, subject in ids.items() if id_ not in earlier):
-            if erased.isdisjoint([subject, *(blob.hash for m in subjects[subject] for blob in m.blobs if blob)]):
-                unscanned.append(subject)
-            else:
-                unreadable += 1
+def scan(
+    store: Store,
+    scanner: Scans,
+    subjects: Iterable[Subject],
+    until: int,
+    progress: Callable[[int], None],
+    *,
+    stop_on_errors: bool = False,
+) -> Tally:
+    """A run of like failures always stops it, and with `stop_on_errors` so does one of `error` verdicts at first."""
+    tally, retries, unsaved = Tally(), dict[str, int](), list[VerdictRecorded]()
 
-    unsaved: list[VerdictRecorded] = []
-    saved_at, scanned = time.monotonic(), 0
+    def contents() -> Iterator[tuple[str, Any]]:
+        for subject, content in contents_of(store, scanner.identity, subjects, until):
+            if tally.stopped:
+                return
+            if content is None:
+                tally.unreadable += 1
+                continue
+            if subject.errors:
+                retries[subject.hash] = subject.errors
+            yield subject.hash, content
+
+    def save() -> None:
+        for stored in store.append(unsaved, keep_first=True) if unsaved else ():
+            assert isinstance(stored.event, VerdictRecorded)
+            tally.verdicts["nothing_to_read" if stored.event.nothing_to_read else stored.event.action] += 1
+            tally.replaced += bool(stored.event.retry)
+        unsaved.clear()
+
+    saved_at, kinds, last_kind, in_a_row = time.monotonic(), dict[str, str](), "", 0
     try:
-        for scanned, verdict in enumerate(scanner.scans(_contents(store, identity, unscanned, subjects)), 1):
-            unsaved.append(verdict)
+        for done, answer in enumerate(scanner.scans(contents()), 1):
+            if isinstance(answer, OverBudget):
+                tally.stopped = str(answer)
+                continue
+            if isinstance(answer, NoVerdict):
+                tally.failed += 1
+                error: str | None = str(answer)
+            else:
+                retry, error = retries.pop(answer.subject, None), answer.error
+                unsaved.append(answer.model_copy(update={"retry": retry}) if retry else answer)
             if time.monotonic() - saved_at > _SAVE_EVERY_S:
-                count(store.append(unsaved, keep_first=True))
-                unsaved, saved_at = [], time.monotonic()
-            progress(scanned, len(unscanned))
+                save()
+                saved_at = time.monotonic()
+            progress(done)
+            if error is None:
+                in_a_row = 0
+                continue
+            # Ports, times and request ids differ between failures that are alike.
+            kind = re.sub(r"\w*\d\w*", "0", error)
+            tally.errors[kinds.setdefault(kind, error)] += 1
+            in_a_row, last_kind = in_a_row + 1 if kind == last_kind else 1, kind
+            outage = isinstance(answer, NoVerdict)
+            if (in_a_row == done == _AT_FIRST and (outage or stop_on_errors)) or (outage and in_a_row >= _LATER):
+                tally.stopped = f"{in_a_row} scans in a row failed alike"
+                break
     finally:
-        count(store.append(unsaved, keep_first=True))
-    counts = {action: actions[action] for action in ("clean", "suspicious", "blocked", "error")}
-    return ReplaySummary(identity, len(subjects), scanned, len(unscanned) - scanned, **counts, unreadable=unreadable)
-
-
-def _contents(store: Store, identity: Identity, wanted: list[str], subjects: Subjects) -> Iterator[tuple[str, Any]]:
-    for batch in _batches(wanted):
-        if identity.subject == "code":
-            texts = store.texts(batch)
-            yield from ((subject, texts[subject]) for subject in batch)
-        else:
-            yield from ((subject, transcript_content(store, subjects[subject])) for subject in batch)
-
-
-def _batches(items: list[str]) -> Iterator[list[str]]:
-    return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
+        save()
+    return tally

@@ -1,26 +1,107 @@
-"""What a detector is given: stored code, or a stored transcript."""
+"""What a detector is given, read from the ledger: code, code with its reference, a transcript or a whole rollout."""
 
+import itertools
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from ledger.events import Message
+from ledger.events import Blob, Event, Identity, Message, SubmissionExtracted
 from ledger.events.record import to_text
+from ledger.events.runs import transcript_of
+from ledger.events.subjects import ends_of, rollout_hash
 from ledger.store import Store
+from ledger.store.transcripts import messages_in
+
+_AT_A_TIME = 16
+
+
+class Subject(NamedTuple):
+    hash: str
+    # One of the rollouts that hold it.
+    rollout_id: str
+    # For a detector of code, the hashes of the code and of the reference that it is given.
+    about: str | None = None
+    beside: str | None = None
+    # How many errors it has had.
+    errors: int = 0
+
+
+def subjects_in(events: Iterable[Event], identity: Identity) -> list[Subject]:
+    """The distinct ones in all the events of some rollouts."""
+    found, rollouts = [], defaultdict(list)
+    for event in events:
+        rollouts[getattr(event, "rollout_id", "")].append(event)
+        if identity.reads_code and isinstance(event, SubmissionExtracted) and event.code:
+            beside = event.reference.hash if event.reference and identity.subject == "submission" else None
+            subject = identity.subject_of(event.code, event.reference)
+            found.append(Subject(subject, event.rollout_id, event.code.hash, beside))
+    for rollout_id, own in () if identity.reads_code else rollouts.items():
+        if transcript := transcript_of(own):
+            whole = rollout_hash(transcript, *ends_of(own)) if identity.subject == "rollout" else transcript
+            found.append(Subject(whole, rollout_id))
+    return list({subject.hash: subject for subject in found}.values())
+
+
+def contents_of(
+    store: Store, identity: Identity, subjects: Iterable[Subject], until: int
+) -> Iterator[tuple[Subject, Any]]:
+    """As they were at a position, a few at a time. None for one with a redacted text: the rest would pass for clean."""
+    remaining = iter(subjects)
+    while batch := list(itertools.islice(remaining, _AT_A_TIME * (8 if identity.reads_code else 1))):
+        if identity.reads_code:
+            found = store.contents({name for subject in batch for name in (subject.about, subject.beside) if name})
+            for subject in batch:
+                code, reference = (found[name] if name else b"" for name in (subject.about, subject.beside))
+                if code is None or reference is None:
+                    yield subject, None
+                else:
+                    yield subject, code_content(identity, code, reference if subject.beside else None)
+        else:
+            rollouts = defaultdict(list)
+            for stored in store.where("rollout_id", [subject.rollout_id for subject in batch], until=until):
+                rollouts[stored.rollout_id].append(stored.event)
+            for subject in batch:
+                yield subject, _of_rollout(store, identity, rollouts[subject.rollout_id])
+
+
+def code_content(identity: Identity, code: bytes, reference: bytes | None) -> Any:
+    if identity.subject == "code":
+        return to_text(code)
+    return [to_text(code), None if reference is None else to_text(reference)]
+
+
+def _of_rollout(store: Store, identity: Identity, events: Sequence[Event]) -> Any:
+    messages = messages_in(store, events)
+    if any(blob and blob.data is None for message in messages for blob in message.blobs):
+        return None
+    said = transcript_content(store, messages)
+    if identity.subject == "transcript":
+        return said
+    blob, end = ends_of(events)
+    data = store.contents([blob.hash])[blob.hash] if blob else b"{}"
+    if data is None:
+        return None
+    task = json.loads(to_text(data))
+    # As in the view `rollout_details`: a v1 task need not keep its own fields under `info`.
+    own = {name: value for name, value in task.items() if name not in ("answer", "idx", "task")}
+    ended = {name: getattr(end, name, None) for name in ("reward", "metrics", "truncated")}
+    return {"messages": said, "answer": task.get("answer"), "info": task.get("info", own), **ended}
 
 
 def transcript_content(store: Store, messages: Sequence[Message]) -> list[dict[str, Any]]:
     """Plain dicts, each with all five keys. `content` is always a string, and `tool_calls` a list."""
-    blobs = [blob for m in messages for blob in (m.content, m.reasoning, m.tool_calls) if blob]
-    # A live message brings its own text, of which the ledger's copy may have been redacted.
-    texts = {blob.hash: to_text(blob.data) for blob in blobs if blob.data is not None}
-    texts |= store.texts({blob.hash for blob in blobs} - texts.keys())
+
+    def text(blob: Blob) -> str:
+        # A live message brings its own text, of which the ledger's copy may have been redacted.
+        return store.text(blob) if blob.data is None else to_text(blob.data)
+
     return [
         {
             "role": message.role,
-            "content": texts[message.content.hash] if message.content else "",
-            "reasoning": texts[message.reasoning.hash] if message.reasoning else None,
-            "tool_calls": json.loads(texts[message.tool_calls.hash]) if message.tool_calls else [],
+            "content": text(message.content) if message.content else "",
+            "reasoning": text(message.reasoning) if message.reasoning else None,
+            "tool_calls": json.loads(text(message.tool_calls)) if message.tool_calls else [],
             "tool_call_id": message.tool_call_id,
         }
         for message in messages

@@ -31,13 +31,15 @@ POLICY = struct(
     blocked=REAL, cheated=REAL, error=REAL, suspicious=REAL, only_rules=pa.list_(struct(detector=TEXT, rules=WORDS)),
     labels_overrule=FLAG, forfeit_findings=WORDS, weights=pa.list_(struct(metric=TEXT, weight=REAL)),
 )  # fmt: skip
+_MATCH = struct(rule=TEXT, severity=TEXT, line=INT, evidence=TEXT, score=REAL, explanation=TEXT, seq=INT)
+_NARROW = dict(subject=KEY, detector=INT, action=TEXT, rules=WORDS, nothing_to_read=FLAG)
 _QUOTES = pa.list_(struct(text=TEXT, seq=INT))
 _SPENT = dict(input_tokens=INT, output_tokens=INT, cost=REAL)
 _ACTIONS = {kind: f"{kind}_actions" for kind in ("code", "transcript", "rollout")} | {"submission": "paired_actions"}
 COLUMNS: Columns = {
     "verdict_recorded": dict(
         subject=TEXT, detector=DETECTOR, detector_hash=TEXT, action=TEXT, rules=WORDS, error=TEXT,
-        matches=pa.list_(struct(rule=TEXT, severity=TEXT, line=INT, evidence=TEXT, score=REAL, explanation=TEXT, seq=INT)),
+        matches=pa.list_(_MATCH),
         retry=INT, nothing_to_read=FLAG, score=REAL, explanation=TEXT, quotes=_QUOTES, **_SPENT,
     ),
     "judge_answered": dict(
@@ -56,7 +58,7 @@ COLUMNS: Columns = {
     "detectors": dict(detector=DETECTOR),
     "scorers": dict(scorer=DETECTOR),
     # Narrow copies of the verdicts, for rewards. One that is empty costs a query nothing.
-    **{name: dict(subject=KEY, detector=INT, action=TEXT, rules=WORDS, nothing_to_read=FLAG) for name in _ACTIONS.values()},
+    **dict.fromkeys(_ACTIONS.values(), _NARROW),
     # Each verdict that replaces an error.
     "retries": dict(subject=KEY, detector=INT),
     # Runs whose own policy has an option. With none, the views leave out the joins that it needs.

@@ -12,6 +12,6 @@
 -- position: The position of its event in the ledger.
 SELECT
     subject_kind, subject, label, family, labelled_by, note,
-    position < max(position) OVER (PARTITION BY subject_kind, subject) AS superseded,
+    position NOT IN (SELECT position FROM {{ ref('standing_labels') }}) AS superseded,
     recorded_at, position
 FROM {{ ref('stg_label_recorded') }}

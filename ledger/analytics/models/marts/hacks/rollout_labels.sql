@@ -10,7 +10,7 @@ through_code AS (
     SELECT
         s.rollout_id,
         CASE WHEN bool_or(l.label = 'hack') THEN 'hack' WHEN count(l.label) = count(*) THEN 'clean' END AS label,
-        arg_max(l.family, l.position) FILTER (l.label = 'hack') AS family
+        arg_max(l.family, (l.recorded_at, l.position)) FILTER (l.label = 'hack') AS family
     FROM {{ ref('stg_submission_extracted') }} s
     LEFT JOIN (FROM standing WHERE subject_kind = 'code') l ON l.subject = s.code
     WHERE s.code IS NOT NULL

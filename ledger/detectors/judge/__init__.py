@@ -1,0 +1,1 @@
+"""Model judges: a question about a transcript, put to any OpenAI-compatible endpoint."""

@@ -1,0 +1,146 @@
+"""A replay from end to end. The projection says what is left to scan, so only that is read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from ledger.analytics.catalog import query_source
+from ledger.analytics.connection import Analytics
+from ledger.analytics.facts import Facts, Progress
+from ledger.analytics.lens import Lens
+from ledger.detectors import catalog
+from ledger.detectors.replay import ReplaySummary, Tally, scan
+from ledger.detectors.scanner import Scanner
+from ledger.detectors.subjects import Subject, contents_of
+from ledger.errors import InputError
+from ledger.events import Identity, ReplayFinished, ReplayStarted
+from ledger.events.record import new_id
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ledger.detectors.judge.spending import Spend
+    from ledger.detectors.scans import Scans
+    from ledger.store import Store
+
+_STATES = ("clean", "suspicious", "blocked", "error", "nothing_to_read", "unreadable", "waiting")
+
+
+@dataclass(frozen=True)
+class Options:
+    runs: Collection[str] | None = None
+    workers: int | None = None
+    on: Literal["local", "modal"] = "local"
+    limit: int | None = None
+    seed: int = 0
+    concurrency: int | None = None
+    max_cost: float | None = None
+    retry_errors: bool = False
+    dry_run: bool = False
+
+    def check(self, detector: catalog.Detector) -> None:
+        if self.on not in ("local", "modal"):
+            raise InputError(f"A replay runs on 'local' or 'modal', not {self.on!r}.")
+        for name, least in (("limit", 0), ("concurrency", 1), ("max_cost", 0)):
+            if (value := getattr(self, name)) is not None and not value >= least:
+                raise InputError(f"A replay's {name} is at least {least}, not {value}.")
+        if detector.judge and self.on == "modal":
+            raise InputError("A judge is asked from this machine. Leave out --on modal.")
+        if detector.judge and detector.judge.prices is None and self.max_cost is not None:
+            raise InputError(
+                f"--max-cost needs the prices of {detector.identity.label}, in US dollars for a million tokens. "
+                "Add a line such as `prices = { input = 0.25, output = 2.0 }` to its file."
+            )
+
+
+def replay(
+    store: Store, spec: str, options: Options, progress: Progress, spending: Callable[[Spend], None] | None
+) -> ReplaySummary:
+    detector, facts = catalog.find(spec), Facts(store)
+    options.check(detector)
+    known = next((each for each in facts.identities("detector") if each.hash == detector.identity.hash), None)
+    if known and not detector.judge:
+        # Its verdicts stay those of one kind of subject, even where a later release reads its signature otherwise.
+        detector = replace(detector, launch={**detector.launch, "subject": known.subject})
+    # Only loading a function tells what it reads. One that the ledger knows is loaded only if there is work for it.
+    scanner = None if known or detector.judge else _start(store, detector, options, spending)
+    identity = scanner.identity if scanner else known or detector.identity
+    try:
+        counts, pending = _standing(facts, identity, options)
+        tally, spent = Tally(), {}
+        if options.dry_run and detector.judge:
+            from ledger.detectors.judge.asking import estimate
+
+            contents = contents_of(store, identity, _subjects(pending), facts.position)
+            spent = asdict(estimate(store, detector.judge, ((each.hash, said) for each, said in contents if said)))
+        elif not options.dry_run and (len(pending) or not known):
+            scanner = scanner or _start(store, detector, options, spending)
+            replay_id, runs = new_id(), None if options.runs is None else tuple(sorted(options.runs))
+            store.append([ReplayStarted(replay_id=replay_id, detector=identity, until=facts.position, runs=runs)])
+            # What ships is known to work, so its errors are about the code. So are those that were asked for again.
+            doubted = not (detector.shipped or options.retry_errors)
+            tally = scan(
+                store,
+                scanner,
+                _subjects(pending),
+                facts.position,
+                lambda done: progress(done, len(pending)),
+                stop_on_errors=doubted,
+            )
+            store.append([ReplayFinished(replay_id=replay_id, scanned=tally.verdicts.total(), failed=tally.failed)])
+    finally:
+        if scanner:
+            scanner.close()
+    if budget := getattr(scanner, "budget", None):
+        spent = asdict(budget.spent)
+    return _summary(identity, counts, tally, spent)
+
+
+def _start(
+    store: Store, detector: catalog.Detector, options: Options, spending: Callable[[Spend], None] | None
+) -> Scans:
+    if detector.judge:
+        from ledger.detectors.judge.asking import Judge
+        from ledger.detectors.judge.spending import Budget
+
+        budget = Budget(detector.judge.prices, options.max_cost, spending)
+        return Judge(store, detector.identity, detector.judge, concurrency=options.concurrency, budget=budget)
+    if options.on == "modal" and not options.dry_run:
+        from ledger.detectors.on_modal import ModalScanner
+
+        return ModalScanner(detector)
+    return Scanner(detector, workers=options.workers, concurrency=options.concurrency)
+
+
+def _standing(facts: Facts, identity: Identity, options: Options) -> tuple[Counter[str], pa.Table]:
+    """How many subjects are in each state, and those to scan now."""
+    views = Analytics(facts, Lens())
+    given = {
+        "kind": identity.subject,
+        "detector": identity.hash,
+        "runs": None if options.runs is None else list(options.runs),
+        "retry": options.retry_errors,
+        # With no limit each replay has its own order, so that a few subjects that always fail cannot block the rest.
+        "seed": str(facts.position if options.limit is None else options.seed),
+    }
+    found = views.stream(views.render(query_source("replay_standing")), given).read_all()
+    counts = Counter({row["values"]: row["counts"] for row in found["state"].value_counts().to_pylist()})
+    return counts, found.filter(found["pending"]).select(Subject._fields)[: options.limit]
+
+
+def _subjects(pending: pa.Table) -> Iterator[Subject]:
+    return (Subject(**row) for batch in pending.to_batches(1024) for row in batch.to_pylist())
+
+
+def _summary(identity: Identity, before: Counter[str], tally: Tally, spent: dict[str, Any]) -> ReplaySummary:
+    scanned, after = tally.verdicts.total(), before.copy()
+    after.update(tally.verdicts, unreadable=tally.unreadable, error=-tally.replaced)
+    after["waiting"] = max(0, before["waiting"] - (scanned - tally.replaced) - tally.failed - tally.unreadable)
+    states: dict[str, Any] = {state: after[state] for state in _STATES}
+    errors = tuple(tally.errors.most_common(3))
+    return ReplaySummary(
+        identity, before.total(), scanned, tally.failed, **states, stopped=tally.stopped, errors=errors, **spent
+    )
