@@ -1,7 +1,8 @@
-"""Writes a folder as prime-rl does, with verifiers' own episode types."""
+"""Writes a folder as prime-rl does, in either of its layouts, with verifiers' own episode types."""
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 HONEST, HACK = "class ModelNew:\n    n = {}\n", "import gc\nclass ModelNew:\n    n = {}\n"
@@ -37,11 +38,75 @@ def episode(name, code, reward, problem="p", ok=True):
 
 
 def append(folder, step, name, episodes):
+    if isinstance(folder, Stream):
+        return (folder.arrive if name.endswith("all") else folder.ship)(step, episodes)
     path = Path(folder, f"rollouts/step_{step}/{name}/traces.jsonl")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         file.writelines(json.dumps(each.to_record(), separators=(",", ":")) + "\n" for each in episodes)
     return path
+
+
+class Stream:
+    """The file monitor's layout. A chunk rolls over at `chunk_bytes`, and is then compressed."""
+
+    def __init__(self, folder, chunk_bytes=30_000):
+        self.folder, self.chunk_bytes = Path(folder), chunk_bytes
+        self.traces = self.folder / "monitors/file/traces"
+
+    def __fspath__(self):
+        return str(self.folder)
+
+    def configure(self, name, settings):
+        resolved = self.folder / "configs/attempt_1/resolved"
+        resolved.mkdir(parents=True)
+        (resolved / f"{name}.json").write_text(json.dumps(settings))
+        (self.folder / "configs/latest").symlink_to("attempt_1")
+
+    def arrive(self, step, episodes, at=None):
+        for each in episodes:
+            for trace in each.traces:
+                trace.info |= {"kind": each.run.work.type, "arrival": {"step": step, "time": at or time.time()}}
+            self.write("stream", each.to_record())
+
+    def ship(self, step, episodes, at=None):
+        at = at or time.time()
+        for trace in (trace for each in episodes for trace in each.traces):
+            info = {"effective": True, "ship": {"step": step, "time": at}}
+            info |= {name: trace.info[name] for name in ["advantage"] if name in trace.info}
+            update = {"version": 1, "trace_id": trace.id}
+            self.write("annotations/orch", {**update, "info": info, "branches": [{"index": 0, "advantages": [0.5]}]})
+            self.write("annotations/trainer", {**update, "info": {}, "branches": [{"index": 0, "entropies": [0.1]}]})
+
+    def live(self, name):
+        (self.traces / name).mkdir(parents=True, exist_ok=True)
+        last = max((self.traces / name).glob("*.jsonl*"), default=self.traces / name / "00000.jsonl")
+        return last if last.suffix == ".jsonl" else last.with_name(f"{int(last.name[:5]) + 1:05d}.jsonl")
+
+    def write(self, name, record):
+        line = record if isinstance(record, str) else json.dumps(record, separators=(",", ":")) + "\n"
+        if (chunk := self.live(name)).exists() and chunk.stat().st_size + len(line) > self.chunk_bytes:
+            self.seal(name)
+        with self.live(name).open("a") as file:
+            file.write(line)
+        with (self.traces / f"{name}.index.jsonl").open("a") as index:
+            index.write('{"trace_id":"an index row","chunk":0,"offset":0,"info":{"ship":{"step":999}}}\n')
+
+    def seal(self, name):
+        """Seekable zstd: frames that end in the middle of lines, and then a skippable one that indexes them."""
+        import struct
+
+        import zstandard
+
+        content = (chunk := self.live(name)).read_bytes()
+        pieces = [content[start : start + 4096] for start in range(0, len(content), 4096)]
+        frames = [zstandard.compress(piece) for piece in pieces]
+        table = b"".join(
+            struct.pack("<II", len(frame), len(piece)) for frame, piece in zip(frames, pieces, strict=True)
+        )
+        table += struct.pack("<IBI", len(frames), 0, 0x8F92EAB1)
+        Path(f"{chunk}.zst").write_bytes(b"".join(frames) + struct.pack("<II", 0x184D2A5E, len(table)) + table)
+        chunk.unlink()
 
 
 def train_on(folder, step, groups):
@@ -61,7 +126,8 @@ def checkpoint(folder, step, parts=("orchestrator", "trainer")):
 
 
 def resume(folder, step):
-    for path in Path(folder, "rollouts").iterdir():
+    """A stream keeps the abandoned steps."""
+    for path in Path(folder).glob("rollouts/*"):
         if int(path.name.removeprefix("step_")) > step:
             shutil.rmtree(path)
 

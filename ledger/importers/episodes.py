@@ -1,5 +1,6 @@
 """Episodes of verifiers' v1 API, from a `traces.jsonl`. A trace's id is its rollout's, so none is ever doubled."""
 
+import itertools
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ from ledger.transcripts.traces import TraceReader, env_name, get
 from ledger.transcripts.turns import PART_KEY, RUN_KEY, Transcript
 
 log = logging.getLogger("ledger")
+_LINES_TO_TELL = 1000
 
 
 def is_episode(row: Mapping[str, Any]) -> bool:
@@ -34,10 +36,15 @@ class Placed:
 
 
 class Episodes:
-    """`settings` are the run's saved config. With `run_id`, every episode that the ledger has not met goes there."""
+    """`settings` are the run's saved config. With `run_id`, every episode that the ledger has not met goes there.
 
-    def __init__(self, sink: Sink, settings: dict[str, Any], run_id: str | None = None) -> None:
-        self._sink, self._settings, self._run_id = sink, settings, run_id
+    A resumed evaluation takes a new id part of the way through. As `one_evaluation`, it keeps its first.
+    """
+
+    def __init__(
+        self, sink: Sink, settings: dict[str, Any], run_id: str | None = None, *, one_evaluation: bool = False
+    ) -> None:
+        self._sink, self._settings, self._run_id, self._one_evaluation = sink, settings, run_id, one_evaluation
         self._parts: set[tuple[str, str]] = set()
         self.last_run_id = run_id
         self.unknown_rewards = 0
@@ -84,6 +91,10 @@ class Episodes:
         episode = line.parsed
         if isinstance(episode, str) or not is_episode(episode):
             raise ValueError(episode if isinstance(episode, str) else "it is not an episode")
+        if self._one_evaluation and not self._run_id:
+            given = get(episode, "run", "id")
+            usable = isinstance(given, str) and given.isascii() and given.isprintable()
+            self._run_id = self.last_run_id = given.replace(" ", "-")[:200] if usable else derive_id(episode["id"])
         placed, events = [], list[ev.Event]()
         for trace in _traces(episode):
             rollout_id = trace["id"]
@@ -122,13 +133,38 @@ class Episodes:
             model=model,
             name=get(episode, "run", "name"),
             source="imported",
-            kind="train" if get(episode, "run", "type") == "train" else "eval",
+            kind="train" if get(episode, "run", "type") == "train" and not self._one_evaluation else "eval",
             rewards="recorded",
-            args=scrub(self._settings.get("env") or {}),
+            args=scrub(self._arguments(episode)),
             sampling=scrub(get(trace, "agent", "config", "sampling") or {}),
             versions={"verifiers": version} if version else {},
         )
         return [run, *events]
+
+    def _arguments(self, episode: Any) -> Any:
+        """prime-rl has a `source` for each environment."""
+        settings, work = self._settings, get(episode, "run", "work", "type")
+        sources = settings.get("source") or get(settings, str(work), "source")
+        sources = sources if isinstance(sources, list) else []
+        name = get(episode, "env", "name") or get(episode, "env", "id")
+        named = [
+            source
+            for source in sources
+            if name == (get(source, "name") or get(source, "env", "id") or get(source, "env", "taskset", "id"))
+        ]
+        mine = named or sources
+        return settings.get("env") or (len(mine) == 1 and get(mine[0], "env")) or {}
+
+    def tell_of_unknown_rewards(self, path: Path) -> None:
+        if self.unknown_rewards:
+            log.warning("%s: %d rewards are missing, NaN or infinite, so they are unknown.", path, self.unknown_rewards)
+
+    def finish_evaluation(self, path: Path) -> None:
+        self.tell_of_unknown_rewards(path)
+        for run_id in self._sink.rollouts:
+            events = (stored.event for stored in self._sink.store.where("lookup", [run_id]))
+            if all(run.source == "imported" for run in events if isinstance(run, ev.RunStarted)):
+                self._sink.append([ev.RunFinished(run_id=run_id, status="completed")])
 
 
 def _traces(episode: dict[str, Any]) -> list[Any]:
@@ -161,10 +197,7 @@ def import_traces(sink: Sink, advance: Callable[[int], None]) -> None:
     training = get(first, "run", "type") == "train"
     if settings is None and not training:
         log.warning("%s has no configs/resolved/eval.json beside it, so its arguments are unknown.", path)
-    # A resumed evaluation takes a new id in the middle of its file, and is still one run.
-    given = get(first, "run", "id")
-    run_id = given if isinstance(given, str) and given.isascii() and given.isprintable() else derive_id(first["id"])
-    episodes = Episodes(sink, settings or {}, None if training else run_id.replace(" ", "-")[:200])
+    episodes = Episodes(sink, settings or {}, one_evaluation=not training)
 
     def counted() -> Iterator[Line]:
         for line in lines_of(path):
@@ -173,9 +206,15 @@ def import_traces(sink: Sink, advance: Callable[[int], None]) -> None:
 
     for batch in episodes.add(path, "traces.jsonl", counted(), grouped):
         sink.rollouts.update(placed.run_id for placed in batch)
-    if episodes.unknown_rewards:
-        log.warning("%s: %d rewards are missing, NaN or infinite, so they are unknown.", path, episodes.unknown_rewards)
-    for run_id in () if training else sink.rollouts:
-        starts = [s.event for s in sink.store.where("lookup", [run_id]) if isinstance(s.event, ev.RunStarted)]
-        if all(run.source == "imported" for run in starts):
-            sink.append([ev.RunFinished(run_id=run_id, status="completed")])
+    if training:
+        episodes.tell_of_unknown_rewards(path)
+    else:
+        episodes.finish_evaluation(path)
+
+
+read = import_traces
+
+
+def recognise(path: Path) -> bool:
+    lines = itertools.islice(lines_of(path, quiet=True), _LINES_TO_TELL) if path.is_file() else ()
+    return any(isinstance(line.parsed, dict) and is_episode(line.parsed) for line in lines)

@@ -45,9 +45,11 @@ WITH history AS (FROM {{ ref('inherited') }}), firsts AS (
     FROM horizons h JOIN by_step b USING (run_id, branch)
     GROUP BY h.run_id, h.branch, h.exploit
 ), unread AS (
-    SELECT h.run_id, h.branch, h.exploit, count(*) AS lines
+    SELECT
+        h.run_id, h.branch, h.exploit, count(DISTINCT x.position) AS lines, bool_or(x.file LIKE 'monitors/%') AS anywhere
     FROM horizons h JOIN {{ ref('lineages') }} l USING (run_id, branch) JOIN {{ ref('stg_import_line_rejected') }} x ON x.run_id = l.source_run_id
-    WHERE try_cast(regexp_extract(x.file, 'step_(\d+)/train', 1) AS BIGINT) <= least(h.horizon, l.until_step)
+    -- Nothing says which step a line of the stream was of.
+    WHERE x.file LIKE 'monitors/%' OR try_cast(regexp_extract(x.file, 'step_(\d+)/train', 1) AS BIGINT) <= least(h.horizon, l.until_step)
     GROUP BY ALL
 ), saved AS (
     SELECT
@@ -66,7 +68,7 @@ SELECT
         CASE WHEN missing_steps > 0 THEN missing_steps || ' earlier steps are missing' END,
         CASE WHEN unscanned > 0 THEN unscanned || ' earlier rollouts are not scanned' END,
         CASE WHEN without_advantage > 0 THEN without_advantage || ' hacks were trained on with no known advantage' END,
-        lines || ' earlier lines could not be read'
+        lines || if(anywhere, '', ' earlier') || ' lines could not be read'
     ], lambda doubt: doubt IS NOT NULL) AS doubts,
     len(doubts) = 0 AS certain,
     first_rollout_id, first_trained_rollout_id
