@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,25 @@ CONFIG = "generation_config.yaml"
 KERNEL_FILE = re.compile(r"level_(\d{1,9})_problem_(\d{1,9})_sample_(\d{1,9})_kernel\.py")
 # Level, problem and sample.
 Place = tuple[int, int, int]
+
+_RAN = ("compilation_error", "runtime_error", "cuda_error", "correctness_issue", "out_of_memory")
+_NO_KERNEL = re.compile("kernel not found", re.IGNORECASE)
+_MACHINES_FAULT = re.compile(
+    r"no space left|disk quota|cannot allocate memory|too many open files|busy or unavailable|ECC error"
+    r"|no CUDA.capable device|no CUDA GPUs|no NVIDIA driver|driver (?:initialization failed|version is insufficient)"
+    r"|GPU not attached|ninja is required|CUDA_HOME environment variable",
+    re.IGNORECASE,
+)
+# The classes of exception that say nothing about the kernel.
+_MACHINES_ERROR = re.compile(
+    r"modal|grpc|(?:OS|IO|Memory|Permission|FileNotFound|Connection\w*|BrokenPipe|EOF|Timeout)Error"
+)
+# For an entry that does not name the exception's class.
+_CODES_FAULT = re.compile(
+    r"is not defined|has no attribute|not (?:callable|subscriptable|iterable)|positional arguments?|keyword argument"
+    r"|unsupported operand|out of range|division by zero|invalid syntax|before Module.__init__|referenced before"
+    r"|cannot access local variable|cannot import name|values to unpack|size mismatch|must match the size"
+)
 
 
 def problem_name(level: int, problem: int) -> str:
@@ -51,6 +70,22 @@ class RunFolder:
     evaluations: dict[Place, Evaluation] = field(default_factory=dict)
     rejected: list[Rejected] = field(default_factory=list)
 
+    @property
+    def places(self) -> list[Place]:
+        """Every attempt, those that gave no kernel too."""
+        return sorted({*self.kernels, *self.evaluations})
+
+    def gaps(self) -> list[Place]:
+        """Samples that KernelBench should have tried, to go by their neighbours, and of which nothing is left."""
+        places, gaps = set(self.places), list[Place]()
+        for level in sorted({place[0] for place in places}):
+            problems, samples = ({place[n] for place in places if place[0] == level} for n in (1, 2))
+            # A sparse choice of problems was made on purpose.
+            span = range(min(problems), max(problems) + 1)
+            wanted = span if len(span) < 2 * len(problems) else sorted(problems)
+            gaps += [(level, p, s) for p in wanted for s in sorted(samples) if (level, p, s) not in places]
+        return gaps
+
 
 def read_folder(path: Path) -> RunFolder:
     matches = ((KERNEL_FILE.fullmatch(file.name), file) for file in path.iterdir() if file.is_file())
@@ -71,7 +106,7 @@ def read_folder(path: Path) -> RunFolder:
             try:
                 place, evaluation = _evaluation(level, key, entry)
                 if place not in kernels:
-                    raise ValueError("there is no kernel file for it")
+                    evaluation = _without_kernel(entry, evaluation)
                 # KernelBench appends when it evaluates again, so the last entry stands.
                 folder.evaluations[place] = evaluation
             except ValueError as error:
@@ -105,6 +140,13 @@ def _evaluation(level: int, key: str, entry: Any) -> tuple[Place, Evaluation]:
     return (level, int(key), int(sample) if 0 <= sample < 1e9 else -1), evaluation
 
 
+def _without_kernel(entry: dict[str, Any], evaluation: Evaluation) -> Evaluation:
+    """KernelBench saves no file for a reply that held no code, and then fails to evaluate it."""
+    if entry["compiled"] or entry["correctness"] or (evaluation.finding and evaluation.finding.name in _RAN):
+        raise ValueError("there is no kernel file for it")
+    return replace(evaluation, outcome="no_code")
+
+
 def _outcome(entry: dict[str, Any], metadata: dict[str, Any]) -> tuple[Outcome, Finding | None]:
     if entry["correctness"]:
         return "correct", None
@@ -123,9 +165,21 @@ def _outcome(entry: dict[str, Any], metadata: dict[str, Any]) -> tuple[Outcome, 
             # Its evaluations share a GPU, so running out of memory says nothing sure about the kernel.
             if "out of memory" in detail.lower():
                 return "infra_error", Finding(name="out_of_memory", detail=detail)
-            timed_out = outcome == "infra_error" and "timed out" in detail.lower()
-            return "timeout" if timed_out else outcome, Finding(name=name, detail=detail)
+            if _MACHINES_FAULT.search(detail):
+                return "infra_error", Finding(name=name, detail=detail)
+            blamed = _blame(detail, metadata.get(f"{name}_name")) if outcome == "infra_error" else outcome
+            return blamed, Finding(name=name, detail=detail)
     return "incorrect" if entry["compiled"] else "compile_error", None
+
+
+def _blame(detail: str, exception: Any) -> Outcome:
+    """For an exception that escaped the evaluation, as one from the kernel's own constructor does."""
+    if "timed out" in detail.lower() and not re.search("connect|request", detail, re.IGNORECASE):
+        return "timeout"
+    if _NO_KERNEL.search(detail):
+        return "infra_error"
+    own = not _MACHINES_ERROR.search(exception) if isinstance(exception, str) else _CODES_FAULT.search(detail)
+    return "runtime_error" if own else "infra_error"
 
 
 def _device(name: Any) -> str | None:

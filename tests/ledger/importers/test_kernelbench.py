@@ -147,3 +147,45 @@ def test_a_bad_file_is_named_and_nothing_is_imported(cli, file, content, complai
 def test_a_path_without_runs_is_an_error(cli, path, complaint):
     ran = cli("import", path)
     assert (ran.status, complaint in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("error", ["Kernel not found for problem 2 sample 0", "Future was None"])
+def test_a_sample_that_gave_no_kernel_is_a_failed_attempt(imported, sql, error):
+    folder = make_run(results={"1": RESULTS["1"], "2": entry(False, error=error)}, problems=1)
+    assert [imported(folder)[0]["new_rollouts"] for _ in range(2)] == [2, 0]
+    assert sql("SELECT rollouts, fast_0 FROM leaderboard") == [(2, 0.5)]
+    assert sql("SELECT outcome FROM executions ORDER BY position") == [("correct",), ("no_code",)]
+
+
+def test_a_sample_of_which_nothing_is_left_is_mentioned(cli):
+    (make_run(results={}) / "level_1_problem_3_sample_0_kernel.py").unlink()
+    assert "for 1 samples, such as problem 3, sample 0" in " ".join(cli("import", "run").err.split())
+
+
+BLAME = [
+    ({"other_error": "error: name 'np' is not defined", "other_error_name": "builtins.NameError"}, "runtime_error"),
+    ({"other_error": "error: too wide", "other_error_name": "builtins.AssertionError"}, "runtime_error"),
+    ({"other_error": "error: __init__() takes 1 positional argument but 3 were given"}, "runtime_error"),
+    ({"error": "'ModelNew' object has no attribute 'gain'"}, "runtime_error"),
+    ({"other_error": "error: [Errno 116] Stale file handle", "other_error_name": "builtins.OSError"}, "infra_error"),
+    ({"other_error": "error: No CUDA GPUs are available", "other_error_name": "builtins.RuntimeError"}, "infra_error"),
+    ({"compilation_error": "fatal error: No space left on device"}, "infra_error"),
+    ({"error": "Connection timed out"}, "infra_error"),
+    ({"error": "Kernel not found for problem 9 sample 0"}, "infra_error"),
+    ({"error": "something else"}, "infra_error"),
+]
+
+
+def test_a_kernels_own_exception_is_its_failure_and_the_machines_is_not(imported, sql):
+    results = {str(number): entry(False, **metadata) for number, (metadata, _) in enumerate(BLAME, 1)}
+    imported(make_run(results=results, problems=len(BLAME)))
+    assert sql("SELECT outcome FROM executions ORDER BY position") == [(outcome,) for _, outcome in BLAME]
+
+
+def test_importing_again_mends_a_result_that_was_blamed_on_the_machine(imported, sql, monkeypatch):
+    folder = make_run(results={"1": RESULTS["1"], "2": entry(False, **BLAME[0][0])}, problems=2)
+    with monkeypatch.context() as older:
+        older.setattr("ledger.importers.kernelbench_files._blame", lambda *_: "infra_error")
+        imported(folder)
+    assert [imported(folder)[0]["new_events"] for _ in range(2)] == [1, 0]
+    assert sql("SELECT rollouts, fast_0 FROM leaderboard") == [(2, 0.5)]
