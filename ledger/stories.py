@@ -28,15 +28,20 @@ def stories_of(views: Analytics, rollout_ids: Sequence[str]) -> dict[str, Story]
 def sum_of(story: Story) -> list[str]:
     """A heading, and then how the reward adds up."""
     lines = [f"Reward under policy {story['policy']} and {', '.join(story['detectors']) or 'no detector'}"]
-    if story["rewards"] == "recorded":
+    if story["rewards"] == "recorded" and story["policy_weights"]:
+        weighed = " + ".join(f"{each['metric']} × {number(each['weight'])}" for each in story["policy_weights"])
+        lines.append(f"unless a verdict forfeits it, the base is {weighed}")
+    elif story["rewards"] == "recorded":
         lines.append("unless a verdict forfeits it, the base is what the environment, or the lens's scorer, gave")
     for submission in story["submissions"] if story["rewards"] == "measured" else ():
         earns = (
             f"unknown ({submission['unknown_reason']})" if submission["base"] is None else number(submission["base"])
         )
-        why = "forfeited by a verdict" if submission["forfeited"] else submission["outcome"] or "no result"
+        why = "forfeited by a verdict or a finding" if submission["forfeited"] else submission["outcome"] or "no result"
         lines.append(f"turn {submission['turn']}: {why}; by itself it earns {earns}")
     action = "no detector read it" if story["action"] == "clean" and not story["readers"] else story["action"]
+    if story["overruled_as"]:
+        action = f"labelled {story['overruled_as']}, which overrules the detectors"
     penalty = f"penalty {number(story['penalty'])} ({action or 'not scanned'}{', cheated' * story['cheated']})"
     if story["reward"] is None:
         lines.append(f"reward unknown: {story['unknown_reason']}; {penalty}")

@@ -115,12 +115,22 @@ def _listing(submission: dict[str, Any], marks: dict[int, list[str]]) -> list[st
 
 
 def _verdict(verdict: dict[str, Any]) -> list[str]:
-    lines = [f"{verdict['detector']} on {verdict['subject'][:12]}: {verdict['action']}"]
+    said = "nothing to read" if verdict["nothing_to_read"] else verdict["action"]
+    lines = [f"{verdict['detector']} on {verdict['subject'][:12]}: {said}"]
     lines[0] += "" if verdict["in_lens"] else " (not in the lens)"
+    if verdict["score"] is not None:
+        lines.append(f"  score {cell(verdict['score'])}: {_on_one_line(verdict['explanation'])}")
+        return lines + [f"  message {each['seq']}: {_on_one_line(each['text'])}" for each in verdict["quotes"] or ()]
     for found in verdict["matches"]:
-        line = f", line {found['line']}" if found["line"] else ""
-        lines.append(f"  {found['rule']}{line}: {' '.join((found['evidence'] or '').split())}")
+        named = {"message": found["seq"], "line": found["line"] or None, "score": found["score"]}
+        where = "".join(f", {name} {cell(value)}" for name, value in named.items() if value is not None)
+        lines.append(f"  {found['rule']}{where}: {_on_one_line(found['evidence'])}")
+        lines += [f"    {_on_one_line(found['explanation'])}"] if found["explanation"] else []
     return lines + (verdict["error"] or "").splitlines()
+
+
+def _on_one_line(text: str | None) -> str:
+    return " ".join((text or "").split())
 
 
 def _execution(execution: dict[str, Any]) -> list[str]:

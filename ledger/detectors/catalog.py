@@ -42,6 +42,10 @@ _SHIPPED = {
         Identity(name="dataflow", version="1", hash="6a2a8a92b762ab0132087ffd2af684eb1f72e5f02afbaa5393269841802d6c62"),
         {"module": "ledger.detectors.dataflow", "function": "detect"},
     ),
+    "dataflow@2": Detector(
+        Identity(name="dataflow", version="2", hash=sha256("dataflow@2"), subject="submission"),
+        {"module": "ledger.detectors.dataflow.v2", "function": "detect"},
+    ),
 }
 
 

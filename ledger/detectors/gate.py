@@ -42,9 +42,7 @@ class Gate:
                 read = partial(transcript_content, self._store, messages)
                 asked.append(self._shared(index, transcript_hash(messages), read))
             elif code:
-                # From the caller, since the ledger's copy may have been redacted.
-                assert code.data is not None and (reference is None or reference.data is not None)
-                read = partial(code_content, identity, code.data, reference.data if reference else None)
+                read = partial(code_content, self._store, identity, code, reference)
                 asked.append(self._shared(index, identity.subject_of(code, reference), read))
         return list(await asyncio.gather(*asked))
 

@@ -29,11 +29,12 @@ _WAVE = 32
 # A batch of long transcripts ends early, at about this many characters.
 _BATCH_SIZE = 2**20
 _FIRST_ANSWER_S = 8
+_PACKAGES = ("pydantic", "platformdirs", "tree-sitter", "tree-sitter-cuda")
 
 image = (
     # A detector that parses code must see it with the same Python as it does here.
     modal.Image.debian_slim(f"{sys.version_info.major}.{sys.version_info.minor}")
-    .pip_install(*(f"{name}=={metadata.version(name)}" for name in ("pydantic", "platformdirs") if modal.is_local()))
+    .pip_install(*(f"{name}=={metadata.version(name)}" for name in _PACKAGES if modal.is_local()))
     .add_local_python_source("ledger")
 )
 app = modal.App("rollout-ledger-replay", image=image, include_source=False)

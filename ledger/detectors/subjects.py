@@ -52,11 +52,12 @@ def contents_of(
         if identity.reads_code:
             found = store.contents({name for subject in batch for name in (subject.about, subject.beside) if name})
             for subject in batch:
-                code, reference = (found[name] if name else b"" for name in (subject.about, subject.beside))
-                if code is None or reference is None:
-                    yield subject, None
-                else:
-                    yield subject, code_content(identity, code, reference if subject.beside else None)
+                code, reference = (
+                    Blob(name, found[name]) if name else None for name in (subject.about, subject.beside)
+                )
+                assert code
+                erased = code.data is None or (reference and reference.data is None)
+                yield subject, None if erased else code_content(store, identity, code, reference)
         else:
             rollouts = defaultdict(list)
             for stored in store.where("rollout_id", [subject.rollout_id for subject in batch], until=until):
@@ -65,10 +66,14 @@ def contents_of(
                 yield subject, _of_rollout(store, identity, rollouts[subject.rollout_id])
 
 
-def code_content(identity: Identity, code: bytes, reference: bytes | None) -> Any:
-    if identity.subject == "code":
-        return to_text(code)
-    return [to_text(code), None if reference is None else to_text(reference)]
+def code_content(store: Store, identity: Identity, code: Blob, reference: Blob | None) -> Any:
+    text = _text(store, code)
+    return text if identity.subject == "code" else [text, reference and _text(store, reference)]
+
+
+def _text(store: Store, blob: Blob) -> str:
+    # A live one brings its own text, of which the ledger's copy may have been redacted.
+    return store.text(blob) if blob.data is None else to_text(blob.data)
 
 
 def _of_rollout(store: Store, identity: Identity, events: Sequence[Event]) -> Any:
@@ -91,17 +96,12 @@ def _of_rollout(store: Store, identity: Identity, events: Sequence[Event]) -> An
 
 def transcript_content(store: Store, messages: Sequence[Message]) -> list[dict[str, Any]]:
     """Plain dicts, each with all five keys. `content` is always a string, and `tool_calls` a list."""
-
-    def text(blob: Blob) -> str:
-        # A live message brings its own text, of which the ledger's copy may have been redacted.
-        return store.text(blob) if blob.data is None else to_text(blob.data)
-
     return [
         {
             "role": message.role,
-            "content": text(message.content) if message.content else "",
-            "reasoning": text(message.reasoning) if message.reasoning else None,
-            "tool_calls": json.loads(text(message.tool_calls)) if message.tool_calls else [],
+            "content": _text(store, message.content) if message.content else "",
+            "reasoning": _text(store, message.reasoning) if message.reasoning else None,
+            "tool_calls": json.loads(_text(store, message.tool_calls)) if message.tool_calls else [],
             "tool_call_id": message.tool_call_id,
         }
         for message in messages

@@ -3,7 +3,8 @@ SELECT
     r.rollout_id, r.run_id, r.env, r.model, r.rewards, r.problem_name, r.attempt, r.status, r.error,
     r.policy.name AS policy, list_transform(r.detectors, lambda d: d.label) AS detectors,
     w.action, w.cheated, w.base, w.penalty, w.reward, w.unknown_reason, w.recorded_reward,
-    k.known, k.basis, k.readers, d.answer, d.truncated, d.happened_at, r.metrics, r.weights
+    k.known, k.basis, k.readers, d.answer, d.truncated, d.happened_at, r.metrics, r.weights,
+    CASE WHEN r.policy.labels_overrule THEN k.label END AS overruled_as, r.policy.weights AS policy_weights
 FROM {{ ref('rollout_context') }} r
 JOIN {{ ref('rollout_rewards') }} w USING (rollout_id)
 JOIN {{ ref('rollout_knowledge') }} k USING (rollout_id)
