@@ -1,66 +1,115 @@
 """A run as verifiers' `results.jsonl`, with its rewards as a lens sees them."""
 
-import contextlib
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ledger import events as ev
 from ledger.analytics.catalog import query_source
 from ledger.analytics.connection import Analytics
 from ledger.events.encoding import blobs_in
-from ledger.store import Store
-from ledger.transcripts.messages import from_message
-from ledger.transcripts.turns import ROLLOUT_KEY, RUN_KEY
+from ledger.events.packs import Said
+from ledger.store import Store, StoredEvent
+from ledger.store.transcripts import Contents, said_in, without_repeats
+from ledger.store.verify import seal_at
+from ledger.threads import in_threads
+from ledger.transcripts.messages import from_said
+from ledger.transcripts.turns import LAYOUT_KEY, ROLLOUT_KEY, RUN_KEY
 
-_BATCH = 200
+_BATCH = 32
+_SAID = (ev.TurnRecorded.type, ev.TurnsPacked.type)
+Row = dict[str, Any]
 
 
-def metadata_of(views: Analytics, run_id: str) -> dict[str, Any]:
+def metadata_of(store: Store, views: Analytics, run_id: str) -> Row:
     (run,) = views.rows("FROM runs WHERE run_id = $run", run=run_id)
-    settings = {"env_args": json.loads(run["args"]), "sampling_args": json.loads(run["sampling"])}
-    return {"env_id": run["env"], "model": run["model"], **settings, RUN_KEY: run_id, "ledger_position": views.position}
+    seen = views.ask(query_source("export_lens"), run=run_id)
+    lens = {
+        "detectors": list({each["hash"]: each for part in seen for each in part["detectors"]}.values()),
+        "policy": seen[0]["policy"],
+        "measurements": views.lens.measurements,
+        "scorer": views.lens.scorer and views.lens.scorer.label,
+    }
+    return {
+        "env_id": run["env"],
+        "model": run["model"],
+        "env_args": json.loads(run["args"]),
+        "sampling_args": json.loads(run["sampling"]),
+        RUN_KEY: run_id,
+        "ledger_position": views.position,
+        "ledger_seal": seal_at(store, views.position),
+        "ledger_lens": lens,
+    }
 
 
-def result_rows(store: Store, views: Analytics, run_id: str) -> Iterator[dict[str, Any]]:
-    """Discarded attempts are left out, as verifiers leaves them out. An unknown reward is null."""
+def result_lines(store: Store, views: Analytics, metadata: Mapping[str, Any]) -> Iterator[tuple[str, int]]:
+    """A few lines at a time, with how many of their rewards are unknown. Discarded attempts are left out."""
+    run_id, lens = metadata[RUN_KEY], metadata["ledger_lens"]
+    # A row may be handed over without the metadata.
+    named = {**lens, "detectors": [each["label"] for each in lens["detectors"]], "policy": lens["policy"]["name"]}
+    stamp = {"ledger_lens": named, "ledger_seal": metadata["ledger_seal"]}
     batches = views.stream(views.render(query_source("export_run")), {"run": run_id})
     judged = (row for batch in batches for row in batch.to_pylist())
-    while batch := list(itertools.islice(judged, _BATCH)):
-        events: dict[str | None, list[ev.Event]] = {row["rollout_id"]: [] for row in batch}
-        for stored in store.where("rollout_id", events.keys(), until=views.position):
-            if isinstance(stored.event, ev.RolloutStarted | ev.TurnRecorded | ev.RolloutFinished):
-                events[stored.rollout_id].append(stored.event)
-        texts = store.texts({blob.hash for each in events.values() for event in each for blob in blobs_in(event)})
-        for row in batch:
-            yield _row(run_id, row, events[row["rollout_id"]], texts)
+
+    def lines(batch: list[Row]) -> tuple[str, int]:
+        stored = store.where("rollout_id", [row["rollout_id"] for row in batch], until=views.position)
+        wanted = [each for each in stored if each.type in (ev.RolloutStarted.type, ev.RolloutFinished.type)]
+        wanted += without_repeats(store, [each for each in stored if each.type in _SAID])
+        found = store.contents({blob.hash for each in wanted for blob in blobs_in(each.event)})
+        own = ([each for each in wanted if each.rollout_id == row["rollout_id"]] for row in batch)
+        rows = ({**_row(store, run_id, row, events, found), **stamp} for row, events in zip(batch, own, strict=True))
+        return "".join(json.dumps(row) + "\n" for row in rows), sum(row["reward"] is None for row in batch)
+
+    return in_threads(lines, iter(lambda: list(itertools.islice(judged, _BATCH)), []))
 
 
-def _row(run_id: str, judged: dict[str, Any], events: list[ev.Event], texts: dict[str, str]) -> dict[str, Any]:
-    turns = sorted((e for e in events if isinstance(e, ev.TurnRecorded)), key=lambda turn: turn.first_seq)
+def _row(store: Store, run_id: str, judged: Row, stored: list[StoredEvent], found: Contents) -> Row:
+    """What the ledger knows, under every field that the row was saved with, under what the lens says."""
+    events = [each.event for each in stored]
     end = next((e for e in events if isinstance(e, ev.RolloutFinished)), None)
-    kept: dict[str, Any] = {}
+    saved: Row = {}
     for blob in (end and end.extra, *(e.task for e in events if isinstance(e, ev.RolloutStarted))):
-        # One that was redacted is no longer JSON.
-        with contextlib.suppress(ValueError):
-            kept |= json.loads(texts[blob.hash]) if blob else {}
-    messages = [from_message(message, texts) for turn in turns for message in turn.messages]
-    opening = turns[0].messages if turns else ()
-    asked = len(opening) - bool(opening and opening[-1].role == "assistant")
-    info = kept["info"] if isinstance(kept.get("info"), dict) else {"info": kept["info"]} if "info" in kept else {}
-    named = {"problem_name": judged["problem_name"]} if judged["problem_name"] else {}
+        saved |= json.loads(found[blob.hash] or "{}") if blob else {}
+    said = sorted((e for e in events if isinstance(e, ev.TurnRecorded | ev.TurnsPacked)), key=lambda e: e.first_seq)
+    turns = [said_in(store, event, found).messages for event in said]
     error = None if judged["status"] == "completed" else (end and end.error) or judged["status"]
-    return {
-        **kept,
+    known = {
         "example_id": judged["example_id"],
-        "prompt": messages[:asked],
-        "completion": messages[asked:],
-        "info": {**named, **info, RUN_KEY: run_id, ROLLOUT_KEY: judged["rollout_id"]},
-        **{name: judged[name] for name in ("reward", "recorded_reward", "unknown_reason", "advantage")},
-        **({} if judged["step"] is None else {"step": judged["step"]}),
+        **({} if judged["step"] is None else {"step": judged["step"], "split": judged["split"]}),
         "metrics": (end and end.metrics) or {},
+        **({"weights": end.weights} if end and end.weights else {}),
+        **({} if not end or end.truncated is None else {"is_truncated": end.truncated}),
         "error": error and {"error": error.partition(":")[0], "error_chain_repr": error, "error_chain_str": error},
         "stop_condition": end and end.stop_condition,
         "token_usage": dict(end.usage) if end and end.usage else None,
     }
+    marks = {RUN_KEY: run_id, ROLLOUT_KEY: judged["rollout_id"]}
+    info = saved.get("info") or {}
+    named = {"problem_name": judged["problem_name"]} if judged["problem_name"] else {}
+    given = judged["given_advantage"]
+    if given is None:
+        given = saved.get("recorded_advantage" if "unknown_reason" in saved else "advantage")
+    base = judged["base_reward"] if not end or end.base_reward is None else end.base_reward
+    conversation = _conversation(turns, saved.pop(LAYOUT_KEY, ()))
+    return {
+        **known,
+        **saved,
+        **conversation,
+        # An `info` that is not an object stays as it is, and the marks go beside it.
+        **({"info": {**named, **info, **marks}} if isinstance(info, dict) else marks),
+        **{name: judged[name] for name in ("reward", "recorded_reward", "unknown_reason", "advantage")},
+        **({} if given is None else {"recorded_advantage": given}),
+        **({} if base is None else {"base_reward": base}),
+    }
+
+
+def _conversation(turns: list[Sequence[Said]], layout: Sequence[str]) -> Row:
+    """In the fields, and the forms, that it was saved in."""
+    messages = [from_said(said) for turn in turns for said in turn]
+    if "messages" in layout:
+        return {"messages": messages}
+    opening = turns[0] if turns else ()
+    asked = len(opening) - bool(opening and opening[-1].role == "assistant")
+    parts = {"prompt": messages[:asked], "completion": messages[asked:]}
+    return {name: "".join(m["content"] for m in part) if name in layout else part for name, part in parts.items()}

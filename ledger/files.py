@@ -1,42 +1,38 @@
 """A user's files: reading text however their editor or platform saved it, and where the cache is."""
 
-import codecs
-import gzip
 import io
+import json
 import os
-import zlib
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
 
 from ledger.errors import InputError
 
-_GZIP = b"\x1f\x8b"
-# UTF-32 first, because its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+LONGEST_LINE = 256 * 2**20
+_PIECE = 4 * 2**20
+
+
+class Overlong(str):
+    """The start of a line that has more than LONGEST_LINE characters."""
 
 
 def read_text(path: Path, *, anything: bool = False) -> str:
-    """The text, without a byte-order mark and with plain newlines. It may be UTF-8, UTF-16 or gzipped.
+    """The text, without a byte-order mark and with plain newlines. It may be UTF-8, 16 or 32, and compressed.
 
     With `anything`, no content is refused: a file may be empty, and bytes that are not text become lone surrogates.
     """
     try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    try:
-        text = _decode(gzip.decompress(raw) if raw.startswith(_GZIP) else raw)
-    except (UnicodeError, OSError, EOFError, zlib.error) as error:
+        with _opened(path) as (stream, encoding):
+            raw = stream.read()
+        text = raw.decode(encoding).lstrip("\ufeff")
+    except (UnicodeDecodeError, EOFError) as error:
         if not anything:
             raise InputError(f"Cannot read {path}: {_cause(error)}") from None
-        text = raw.decode("utf-8", "surrogateescape")
+        text = (path.read_bytes() if isinstance(error, EOFError) else raw).decode("utf-8", "surrogateescape")
     if not text.strip() and not anything:
         raise InputError(f"{path} is empty.")
     if text.startswith("version https://git-lfs.github.com/spec/") and not anything:
@@ -46,40 +42,52 @@ def read_text(path: Path, *, anything: bool = False) -> str:
 
 def stream_lines(path: Path) -> Iterator[str]:
     """The same, a line at a time. Bytes that are not text become lone surrogates. Damage further on is an EOFError."""
+    with _opened(path) as (stream, encoding):
+        text = io.TextIOWrapper(stream, encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
+        while line := text.readline(_PIECE):
+            yield line if len(line) < _PIECE or line.endswith("\n") else _long_line(line, text)
+
+
+def _long_line(start: str, text: io.TextIOWrapper) -> str:
+    """It waits on disk until it is known to fit, so that one which does not costs no memory."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="surrogatepass", newline="") as waiting:
+        piece, length = start, 0
+        while piece:
+            length += len(piece)
+            if length <= LONGEST_LINE:
+                waiting.write(piece)
+            piece = "" if piece.endswith("\n") else text.readline(_PIECE)
+        waiting.seek(0)
+        return waiting.read() if length <= LONGEST_LINE else Overlong(start[:1000] + "\n")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[io.BufferedReader, str]]:
+    from xopen import xopen
+
     try:
-        with path.open("rb") as file:
-            stream: io.BufferedReader | gzip.GzipFile = (
-                gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file
-            )
-            encoding = _encoding(stream.peek(4)[:4]) or "utf-8-sig"
-            errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
-            yield from io.TextIOWrapper(stream, encoding, errors)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise EOFError(_cause(error)) from None
+        # By its descriptor, so that its content decides and not its name.
+        file = open(os.open(path, os.O_RDONLY), "rb")  # noqa: PTH123, SIM115
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    try:
+        with file, io.BufferedReader(xopen(file, "rb", threads=0)) as stream:  # type: ignore[type-var]
+            yield stream, json.detect_encoding(stream.peek(4)[:4])
+    # Each decompressor has an error of its own.
+    except Exception as error:
+        raise EOFError(f"it is damaged gzip, zstd, xz or bzip2 data ({error}).") from None
 
 
 def is_plain_utf8(opening: bytes) -> bool:
-    return not opening.startswith(_GZIP) and _encoding(opening[:4]) is None
+    return not opening.startswith(b"\x1f\x8b") and json.detect_encoding(opening[:4]).startswith("utf-8")
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("LEDGER_CACHE") or platformdirs.user_cache_dir("rollout-ledger")).resolve()
 
 
-def _encoding(opening: bytes) -> str | None:
-    # Without a mark, UTF-16 shows in the zero bytes beside its first characters.
-    unmarked = {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get("".join("x" if byte else "0" for byte in opening))
-    return next((name for mark, name in _MARKS if opening.startswith(mark)), unmarked)
-
-
-def _decode(data: bytes) -> str:
-    return data.decode(_encoding(data[:4]) or "utf-8").lstrip("\ufeff")
-
-
 def _cause(error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError):
         line = error.object[: error.start].count(b"\n") + 1
         return f"line {line} is not {error.encoding.upper()} text. Save the file as UTF-8."
-    return f"it is damaged gzip data ({error})."
+    return str(error)

@@ -71,7 +71,7 @@ class Facts:
         from ledger.analytics.slices import events_about
 
         if self.rollouts is not None:
-            return InMemory(events_about(self.store, self.rollouts, self.position))
+            return InMemory(self.store, events_about(self.store, self.rollouts, self.position))
         return Projection(self.store, self.position, self.position == self._head, self._progress)
 
     def add_text_functions(self, db: duckdb.DuckDBPyConnection) -> None:
@@ -79,7 +79,8 @@ class Facts:
         import pyarrow as pa
 
         from ledger.analytics.tables.values import json_text
-        from ledger.events.record import well_formed
+        from ledger.events.packs import Pack
+        from ledger.events.record import to_text, well_formed
 
         def parsable(text: str) -> str | None:
             """What was redacted is no longer JSON."""
@@ -101,8 +102,15 @@ class Facts:
             create(name, function, [takes], "VARCHAR", type="arrow", **more)
 
         def payloads(positions: set[int]) -> dict[int, str]:
-            return {position: stored.payload for position, stored in self.store.at(positions).items()}
+            return {position: stored.whole_payload for position, stored in self.store.at(positions).items()}
+
+        def packed_texts(packs: set[str]) -> dict[str, str]:
+            """As JSON. A pack that was redacted has none: its texts are then blobs."""
+            found = {name: Pack.read(data).texts() if data else () for name, data in self.store.contents(packs).items()}
+            listed = {pack: [{"hash": h, "text": to_text(text)} for h, text in found[pack]] for pack in packs}
+            return {pack: json.dumps(texts, ensure_ascii=False) for pack, texts in listed.items()}
 
         add("blob_text", "VARCHAR", self.store.texts, well_formed)
         add("blob_json", "VARCHAR", self.store.texts, parsable, null_handling="special")
+        add("packed_texts", "VARCHAR", packed_texts, well_formed)
         add("event_payload", "BIGINT", payloads, parsable)

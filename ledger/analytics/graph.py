@@ -17,7 +17,7 @@ from typing import Any, Literal
 import duckdb
 import jinja2
 
-from ledger.analytics import catalog, tables
+from ledger.analytics import catalog, tables, texts
 from ledger.analytics.facts import Facts
 from ledger.analytics.lens import Lens, lens_table
 from ledger.errors import LedgerError
@@ -80,7 +80,7 @@ class Graph:
     def _source(self, name: str) -> str:
         # Told that a table is empty, the planner drops every join to it.
         if not self._table_has_rows(name):
-            self._db.register(f"_{name}", tables.SCHEMAS[name].empty_table())
+            self._db.register(f"_{name}", (texts.SCHEMA if name == texts.NAME else tables.SCHEMAS[name]).empty_table())
             return f"(FROM temp._{name} WHERE false)"
         return f"temp._{name}"
 

@@ -19,7 +19,7 @@ import pyarrow.dataset as ds
 import xxhash
 
 from ledger import events
-from ledger.analytics import tables
+from ledger.analytics import tables, texts
 from ledger.analytics.tables import snapshots
 from ledger.analytics.tables.values import to_table
 from ledger.errors import LedgerError
@@ -30,12 +30,15 @@ from ledger.store import Store, StoredEvent
 # Segments are aligned blocks of these sizes, so every process cuts a ledger the same way.
 SEGMENT_SIZES = (262_144, 16_384, 1_024, 128)
 _FORMAT = ds.ParquetFileFormat()
+# Text is projected only when a query reads it. Its segments stay smaller, since each is built afresh.
+_TEXT_SIZES = SEGMENT_SIZES[1:]
 Range = tuple[int, int]
 
 
 @cache
 def _version() -> str:
     sources = [path for package in (tables, events) for path in sorted(Path(package.__path__[0]).glob("*.py"))]
+    sources.append(Path(texts.__file__))
     return sha256("".join(path.read_text(encoding="utf-8") for path in sources))[:12]
 
 
@@ -43,6 +46,14 @@ def folder_of(store: Store) -> Path:
     if path := store.database.path:
         return Path(f"{path}.projection")
     return cache_folder() / "projections" / sha256(store.database.name)[:16]
+
+
+def drop_stale(store: Store) -> None:
+    """After a redaction. What was made before it holds the text, and is never read again."""
+    with contextlib.suppress(FileNotFoundError):
+        for entry in folder_of(store).iterdir():
+            if not entry.name.partition("-")[0].endswith(f".{store.last_redaction()}"):
+                shutil.rmtree(entry)
 
 
 def _ranges(after: int, until: int, sizes: Sequence[int]) -> list[Range]:
@@ -57,12 +68,15 @@ def _ranges(after: int, until: int, sizes: Sequence[int]) -> list[Range]:
 class InMemory:
     """The tables of some events. `earlier` holds what came before them in the same rollouts."""
 
-    def __init__(self, fresh: Sequence[StoredEvent], earlier: Sequence[StoredEvent] = ()) -> None:
+    def __init__(self, store: Store, fresh: Sequence[StoredEvent], earlier: Sequence[StoredEvent] = ()) -> None:
+        self._store, self._fresh = store, fresh
         self._rows = tables.rows_of(fresh)
         snapshots.add_snapshots(self._rows, earlier, fresh)
 
     def table(self, name: str) -> pa.Table | None:
         """None if it has no rows."""
+        if name == texts.NAME:
+            return pa.concat_tables(found) if (found := list(texts.tables_of(self._store, self._fresh))) else None
         return to_table(self._rows[name], tables.SCHEMAS[name]) if self._rows[name] else None
 
 
@@ -78,6 +92,8 @@ class Projection:
 
     def table(self, name: str) -> ds.Dataset | None:
         """None if it has no rows."""
+        if name == texts.NAME:
+            return self._messages()
         fragments, in_memory = [], []
         for span, segment in self._segments.items():
             file = self._file(segment, name) if span not in self._unsaved else False
@@ -96,6 +112,57 @@ class Projection:
         parts += [ds.dataset(in_memory)] if in_memory else []
         return ds.dataset(parts) if parts else None
 
+    def _messages(self) -> ds.Dataset | None:
+        fragments, in_memory, done = [], list[pa.Table](), 0
+        for span, segment in self._text_segments.items():
+            if (file := self._file(segment, texts.NAME)) is False and (
+                file := self._build_text(span, segment)
+            ) is False:
+                in_memory += self._text_tables(*span)
+            elif file is not None:
+                fragments.append(_FORMAT.make_fragment(file))
+            done = span[1]
+        in_memory += self._text_tables(done, self._position)
+        self._progress(self._position, self._position)
+        if self._is_head:
+            self._sweep()
+        parts = [ds.FileSystemDataset(fragments, texts.SCHEMA, _FORMAT)] if fragments else []
+        parts += [ds.dataset(in_memory)] if in_memory else []
+        return ds.dataset(parts) if parts else None
+
+    def _text_tables(self, after: int, until: int) -> Iterator[pa.Table]:
+        return texts.tables_of(self._store, self._store.read(after=after, until=until))
+
+    def _build_text(self, span: Range, segment: str) -> pa.Buffer | bool | None:
+        import pyarrow.parquet as pq
+
+        def write(staging: Path) -> dict[str, str]:
+            path, rows = staging / f"{texts.NAME}.parquet", 0
+            short = ["rollout_id", "role"]
+            with pq.ParquetWriter(
+                path, texts.SCHEMA, compression="zstd", use_dictionary=short, write_statistics=short
+            ) as writer:
+                for table in self._text_tables(*span):
+                    writer.write_table(table)
+                    rows += len(table)
+            self._progress(span[1], self._position)
+            with pa.memory_map(str(path)) as file:
+                return {texts.NAME: _checksum(segment, texts.NAME, file.read_buffer() if rows else b"")}
+
+        try:
+            return self._publish(segment, texts.NAME, write)
+        except OSError:
+            return False
+
+    @cached_property
+    def _text_segments(self) -> dict[Range, str]:
+        return {span: f"text{name}" for span, name in self._names(_ranges(0, self._position, _TEXT_SIZES)).items()}
+
+    @cached_property
+    def _made_by(self) -> str:
+        """A segment holds erasable text, so each redaction retires them all."""
+        return f"{_version()}.{self._store.last_redaction()}"
+
     @cached_property
     def _segments(self) -> dict[Range, str]:
         return self._names(_ranges(0, self._position, SEGMENT_SIZES))
@@ -108,7 +175,9 @@ class Projection:
         ends = self._store.at([until for _, until in ranges])
         if missing := [until for _, until in ranges if until not in ends]:
             raise self._damaged(f"it has no event at position {missing[0]}")
-        return {(after, until): f"{_version()}-{after + 1}-{until}-{ends[until].hash[:16]}" for after, until in ranges}
+        return {
+            (after, until): f"{self._made_by}-{after + 1}-{until}-{ends[until].hash[:16]}" for after, until in ranges
+        }
 
     def _damaged(self, how: str) -> LedgerError:
         return LedgerError(f"The ledger at {self._store.database.name} is damaged: {how}. Run `ledger verify`.")
@@ -118,7 +187,7 @@ class Projection:
         if len(fresh) != until - after:
             raise self._damaged(f"events are missing from positions {after + 1} to {until}")
         touched = {stored.rollout_id for stored in fresh if stored.type in snapshots.TYPES}
-        return InMemory(fresh, self._store.where("rollout_id", touched, until=after) if after else ())
+        return InMemory(self._store, fresh, self._store.where("rollout_id", touched, until=after) if after else ())
 
     def _file(self, segment: str, name: str, folder: Path | None = None) -> pa.Buffer | bool | None:
         """None if the segment has no such rows, and False unless the file is as it was written."""
@@ -170,34 +239,43 @@ class Projection:
         # Only the largest are merged: projecting a smaller one afresh is as quick, and gives fewer revisions.
         smaller = SEGMENT_SIZES[1:] if span[1] - span[0] == SEGMENT_SIZES[0] else ()
         pieces = list(self._pieces(*span, smaller))
+
+        def write(staging: Path) -> dict[str, str]:
+            checksums = {}
+            for name in tables.SCHEMAS:
+                content = b""
+                if parts := [piece[name] for piece in pieces if name in piece]:
+                    buffer = pa.BufferOutputStream()
+                    pq.write_table(pa.concat_tables(parts), buffer, dictionary_pagesize_limit=2**16)
+                    content = buffer.getvalue()
+                    (staging / f"{name}.parquet").write_bytes(content)
+                checksums[name] = _checksum(segment, name, content)
+            return checksums
+
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._folder, prefix="building-") as scratch:
-                staging, checksums = Path(scratch) / "segment", {}
-                staging.mkdir()
-                for name in tables.SCHEMAS:
-                    content = b""
-                    if parts := [piece[name] for piece in pieces if name in piece]:
-                        buffer = pa.BufferOutputStream()
-                        pq.write_table(pa.concat_tables(parts), buffer, dictionary_pagesize_limit=2**16)
-                        content = buffer.getvalue()
-                        (staging / f"{name}.parquet").write_bytes(content)
-                    checksums[name] = _checksum(segment, name, content)
-                (staging / "checksums.json").write_text(json.dumps(checksums))
-                if (file := self._file(segment, wanted, staging)) is False:
-                    raise OSError("the segment cannot be read back")
-                shutil.rmtree(self._folder / segment, ignore_errors=True)
-                # Another process may publish the same segment at the same moment.
-                with contextlib.suppress(OSError):
-                    staging.rename(self._folder / segment)
-                return file
+            return self._publish(segment, wanted, write)
         except OSError:
             self._unsaved[span] = pieces
             return None
 
+    def _publish(self, segment: str, wanted: str, write: Callable[[Path], dict[str, str]]) -> pa.Buffer | bool | None:
+        """`write` fills a folder and returns its checksums."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._folder, prefix="building-") as scratch:
+            staging = Path(scratch) / "segment"
+            staging.mkdir()
+            (staging / "checksums.json").write_text(json.dumps(write(staging)))
+            if (file := self._file(segment, wanted, staging)) is False:
+                raise OSError("the segment cannot be read back")
+            shutil.rmtree(self._folder / segment, ignore_errors=True)
+            # Another process may publish the same segment at the same moment.
+            with contextlib.suppress(OSError):
+                staging.rename(self._folder / segment)
+            return file
+
     def _sweep(self) -> None:
         """Remove segments that larger ones have replaced, those of other code or ledgers, and abandoned builds."""
-        self._is_head, wanted = False, set(self._segments.values())
+        self._is_head, wanted = False, {*self._segments.values(), *self._text_segments.values()}
         with contextlib.suppress(OSError):
             for entry in self._folder.iterdir():
                 parts = entry.name.split("-")

@@ -4,7 +4,7 @@ import contextlib
 import json
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any, Literal
 
@@ -42,7 +42,7 @@ def export(
         raise InputError("Give a view or a query, or else --run RUN.")
     chosen = format or _SUFFIXES.get(output.suffix.lower() if output else ".jsonl")
     store = open_store(ledger)
-    views = views_of(store, lens)
+    views = views_of(store, lens if run is None else replace(lens, base_detectors=None, base_policy=None))
     if run is not None:
         if chosen not in (None, "jsonl"):
             raise InputError(f"--run writes JSON Lines. For {chosen}, export a query over `rewards` or `messages`.")
@@ -71,7 +71,7 @@ def export(
 
 def _export_run(store: "Store", views: "Analytics", run_id: str, output: Path | None) -> None:
     from ledger.examined import examined_in
-    from ledger.export import metadata_of, result_rows
+    from ledger.export import metadata_of, result_lines
 
     if not views.rows("FROM runs WHERE run_id = $run", run=run_id):
         raise InputError(f"The run {run_id} had not started by position {views.position}.")
@@ -79,11 +79,11 @@ def _export_run(store: "Store", views: "Analytics", run_id: str, output: Path | 
     if beside and beside.exists() and "ledger_position" not in beside.read_text(errors="replace"):
         raise InputError(f"{beside.parent} holds a run that verifiers saved. Export to another folder.")
     examined, unknown = examined_in(views, [run_id]), 0
-    metadata = {**metadata_of(views, run_id), "ledger_examined": asdict(examined)}
+    metadata = {**metadata_of(store, views, run_id), "ledger_examined": asdict(examined)}
     with _text_file(output, store) as file:
-        for row in result_rows(store, views, run_id):
-            unknown += row["reward"] is None
-            file.write(json.dumps(row) + "\n")
+        for lines, nulls in result_lines(store, views, metadata):
+            unknown += nulls
+            file.write(lines)
     if beside:
         with _text_file(beside, store) as file:
             json.dump(metadata, file, indent=2)

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 def import_runs(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Saved runs, or folders that hold them.")],
+    select: Annotated[
+        str | None,
+        Option(metavar="SQL", help="Read any table through this DuckDB query of `source`, which names our columns."),
+    ] = None,
     baseline: Annotated[
         Path | None, Option(metavar="FILE", help="KernelBench's baseline times. They apply on the same device only.")
     ] = None,
@@ -46,15 +50,15 @@ def import_runs(
     ledger: Location = None,
     format: Format = "table",
 ) -> None:
-    """Find and import saved runs: results.jsonl, traces.jsonl, prime-rl and KernelBench folders.
+    """Find and import saved runs: verifiers', prime-rl's, Inspect's, Harbor's, KernelBench's and tables of rollouts.
 
     Importing again adds only what is new. With --follow, JSON is one object on each line.
     """
-    from ledger.importers import saved_runs
+    from ledger.importers import following, saved_runs
     from ledger.watch import StepWatcher
 
-    if follow and (len(paths) != 1 or baseline):
-        raise InputError("--follow takes one prime-rl output folder, and no --baseline.")
+    if follow and (len(paths) != 1 or baseline or select):
+        raise InputError("--follow takes one prime-rl output folder, and no --baseline or --select.")
     if fail_above != fail_above:
         raise InputError("--fail-above takes a rate from 0 to 1.")
     store = open_store(ledger)
@@ -94,13 +98,13 @@ def import_runs(
             raise LedgerError(f"{rate}, which is above {fail_above:g}.{rest} See `ledger onset`.")
 
     if follow:
-        saved_runs.follow(store, paths[0], parent, each_step, stop_after)
+        following.follow(store, paths[0], parent, each_step, stop_after)
         require_some_examined()
         return
-    if fail_above is not None and not any(saved.format == "prime-rl" for p in paths for saved in saved_runs.find(p)):
+    if fail_above is not None and not any(saved.format == "prime_rl" for p in paths for saved in saved_runs.find(p)):
         raise InputError("--fail-above judges training steps, and there is no prime-rl output folder here.")
     with progress_bar("Importing") as progress:
-        summaries = saved_runs.import_runs(store, paths, baseline, parent, progress, each_step)
+        summaries = saved_runs.import_runs(store, paths, baseline, parent, progress, each_step, select)
         for spec in watcher.specs if watcher and summaries else ():
             Ledger(store).replay(spec, runs=[summary.run_id for summary in summaries], progress=progress)
     print_records(steps or [asdict(summary) for summary in summaries], format)

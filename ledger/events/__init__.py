@@ -24,10 +24,11 @@ from ledger.events.runs import (
     RunStarted,
     RunVoided,
     TurnRecorded,
+    TurnsPacked,
     Usage,
 )
 from ledger.events.training import Checkpoint, CheckpointsListed, RunLinked, StepFound
-from ledger.events.upkeep import BlobRedacted, ImportLineRejected
+from ledger.events.upkeep import BlobRedacted, ImportLineRejected, LedgerMerged, RejectionRetired
 from ledger.events.verdicts import (
     CaseSummary,
     ForensicsScored,
@@ -56,11 +57,13 @@ __all__ = [
     "ImportLineRejected",
     "JudgeAnswered",
     "LabelRecorded",
+    "LedgerMerged",
     "Match",
     "Message",
     "Policy",
     "ProblemAudited",
     "PuzzleChecked",
+    "RejectionRetired",
     "ReplayFinished",
     "ReplayStarted",
     "RolloutFinished",
@@ -75,6 +78,7 @@ __all__ = [
     "SubmissionExtracted",
     "Timing",
     "TurnRecorded",
+    "TurnsPacked",
     "Usage",
     "VerdictRecorded",
 ]

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from ledger.errors import InputError, LedgerError, unknown_event
 from ledger.events import executions, judgments, runs, training, upkeep, verdicts
+from ledger.events.erasable import Fetch, restore_texts, take_texts
 from ledger.events.record import Blob, Event, Record, describe_invalid
 
 EVENT_TYPES: dict[tuple[str, int], type[Event]] = {
@@ -26,6 +27,7 @@ EVENT_TYPES: dict[tuple[str, int], type[Event]] = {
         runs.RolloutFinished,
         runs.RolloutGrouped,
         runs.TurnRecorded,
+        runs.TurnsPacked,
         executions.SubmissionExtracted,
         executions.ExecutionRecorded,
         executions.ProblemAudited,
@@ -39,6 +41,8 @@ EVENT_TYPES: dict[tuple[str, int], type[Event]] = {
         verdicts.ForensicsScored,
         judgments.JudgeAnswered,
         upkeep.ImportLineRejected,
+        upkeep.RejectionRetired,
+        upkeep.LedgerMerged,
         upkeep.BlobRedacted,
     )
 }
@@ -50,17 +54,17 @@ LARGEST_BLOB = 256 * 2**20
 DEEPEST = 64
 
 
-def _encoder(default: Callable[[Any], Any] | None) -> json.JSONEncoder:
+def canonical_encoder(default: Callable[[Any], Any] | None) -> json.JSONEncoder:
     # A value that holds itself ends in a RecursionError.
     return json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False, default=default)
 
 
-_PLAIN = _encoder(None)
+_PLAIN = canonical_encoder(None)
 
 
 def canonical_json(value: Any, default: Callable[[Any], Any] | None = None) -> str:
     """Sorted keys, no spaces and only ASCII, so that NUL and surrogates reach any database as escapes."""
-    return (_encoder(default) if default else _PLAIN).encode(value)
+    return (canonical_encoder(default) if default else _PLAIN).encode(value)
 
 
 def encode(event: Event) -> tuple[str, list[Blob]]:
@@ -84,6 +88,10 @@ def encode(event: Event) -> tuple[str, list[Blob]]:
             raise ValueError(f"its payload has {len(payload):,} bytes, and the limit is {LARGEST_PAYLOAD:,}")
         if len(payload) > 2 * DEEPEST and payload.count("[") + payload.count("{") > DEEPEST and _too_deep(fields):
             raise RecursionError
+        if event.erasable and any(fields.get(name.partition(".")[0]) for name in event.erasable):
+            stored = json.loads(payload)
+            blobs += take_texts(stored, event.erasable)
+            payload = canonical_json(stored)
         for blob in blobs:
             if blob.data and len(blob.data) > LARGEST_BLOB:
                 raise ValueError(f"one of its texts has {len(blob.data):,} bytes, and the limit is {LARGEST_BLOB:,}")
@@ -95,7 +103,8 @@ def encode(event: Event) -> tuple[str, list[Blob]]:
 
 
 def blobs_in(event: Event) -> list[Blob]:
-    records = (event, *event.__dict__.get("messages", ()))
+    inner = (item for value in event.__dict__.values() if type(value) is tuple for item in value)
+    records = (event, *(item for item in inner if isinstance(item, Record)))
     return [value for record in records for value in record.__dict__.values() if type(value) is Blob]
 
 
@@ -117,13 +126,16 @@ def event_class(type_: str, version: int) -> type[Event]:
     return kind
 
 
-def decode(type_: str, version: int, run_id: str | None, rollout_id: str | None, payload: str) -> Event:
+def decode(
+    type_: str, version: int, run_id: str | None, rollout_id: str | None, payload: str, fetch: Fetch | None = None
+) -> Event:
     kind = event_class(type_, version)
     columns = {name: value for name, value in zip(_COLUMNS, (run_id, rollout_id), strict=True) if value}
     try:
         fields = {**json.loads(payload), **columns}
+        restore_texts(fields, fetch)
         return kind.model_validate(fields if version == kind.version else kind.upgraded(version, fields))
     except ValidationError as error:
         raise LedgerError(f"its payload does not fit {type_}: {describe_invalid(error)}") from None
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, LookupError) as error:
         raise LedgerError(f"its payload is not a JSON object: {error}") from None

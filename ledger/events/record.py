@@ -68,6 +68,8 @@ class Blob:
     data: bytes | None = field(default=None, compare=False, repr=False)
     # A blob that may hold these same bytes, as a reply holds its code. The store then keeps them once.
     within: "Blob | None" = field(default=None, compare=False, repr=False)
+    # The bytes as the store keeps them, from an import that has compressed them already.
+    frame: bytes | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, text: str, within: "Blob | None" = None) -> Self:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from ledger.events.policy import Policy
-from ledger.events.record import Blob, Event, Id, Record, RolloutEvent, RunEvent, derive_id, sha256
+from ledger.events.record import Blob, Event, Hash, Id, Record, RolloutEvent, RunEvent, derive_id, sha256
 from ledger.events.verdicts import Identity
 
 Status = Literal["completed", "error", "cancelled", "discarded"]
@@ -20,7 +20,7 @@ class RunStarted(RunEvent):
     """
 
     type: ClassVar[str] = "run_started"
-    # Version 2 made its text erasable.
+    # Version 2 added `revision`, and made its text erasable.
     version: ClassVar[int] = 2
     erasable = ("args", "sampling")
     env: str
@@ -38,8 +38,12 @@ class RunStarted(RunEvent):
     policy: Policy = Field(default_factory=Policy)
     versions: dict[str, str] = Field(default_factory=dict)
     parent_run_id: Id | None = None
+    # Set when a later import finds the metadata that the first one lacked. The highest stands.
+    revision: int | None = None
 
     def key(self) -> tuple[object, ...]:
+        if self.revision:
+            return (self.run_id, self.part, self.source, self.revision)
         # A part may be both recorded and imported, in either order. The views prefer the live one.
         return (self.run_id,) if self.part is None else (self.run_id, self.part, self.source)
 
@@ -103,7 +107,7 @@ class RolloutFinished(RolloutEvent):
     """How a rollout ended, with the reward and metrics that verifiers was given."""
 
     type: ClassVar[str] = "rollout_finished"
-    # Version 2 added `truncated`. Version 3 made its text erasable.
+    # Version 2 added `truncated`. Version 3 added `base_reward`, and made its text erasable.
     version: ClassVar[int] = 3
     erasable = ("error",)
     status: Status
@@ -111,6 +115,8 @@ class RolloutFinished(RolloutEvent):
     stop_condition: str | None = None
     usage: Usage | None = None
     reward: float | None = None
+    # For an exported rollout whose reward held a penalty: what it earned before that.
+    base_reward: float | None = None
     # Reward components too, unweighted. `weights` says which they are, where that is known.
     metrics: dict[str, float] | None = None
     weights: dict[str, float] | None = None
@@ -192,13 +198,34 @@ class TurnRecorded(RolloutEvent):
         return (self.rollout_id, self.turn)
 
 
+class TurnsPacked(RolloutEvent):
+    """All but the first turn of a finished transcript, in one blob. `Ledger.read` gives them as `TurnRecorded`."""
+
+    type: ClassVar[str] = "turns_packed"
+    # How many messages the first turn has.
+    first_seq: int
+    pack: Blob
+    # Of the whole transcript, the first turn included.
+    transcript: Hash
+
+    def key(self) -> tuple[object, ...]:
+        return (self.rollout_id,)
+
+
 # The events that hold a rollout's messages.
-TRANSCRIPT_EVENTS = (TurnRecorded,)
+TRANSCRIPT_EVENTS = (TurnRecorded, TurnsPacked)
 
 
 def transcript_of(events: Iterable[Event]) -> str | None:
     """The hash of the transcript in one rollout's events. None if it has no messages."""
-    return next(iter(transcripts_in(event for event in events if isinstance(event, TurnRecorded))), None)
+    turns = []
+    for event in events:
+        if type(event) is TurnsPacked:
+            return event.transcript
+        if type(event) is TurnRecorded:
+            turns.append(event)
+    messages = [message for turn in sorted(turns, key=lambda turn: turn.first_seq) for message in turn.messages]
+    return transcript_hash(messages) if messages else None
 
 
 def transcripts_in(turns: Iterable[TurnRecorded]) -> dict[str, list[Message]]:

@@ -20,6 +20,31 @@ class ImportLineRejected(Event):
         return (self.run_id, self.file, self.where, self.content.hash)
 
 
+class RejectionRetired(Event):
+    """A later import found whole what an earlier one had to leave out."""
+
+    type: ClassVar[str] = "rejection_retired"
+    run_id: Id
+    # The id of the ImportLineRejected.
+    rejection: Id
+
+    def key(self) -> tuple[object, ...]:
+        return (self.rejection,)
+
+
+class LedgerMerged(Event):
+    """Events came from another ledger, which was whole at this seal."""
+
+    type: ClassVar[str] = "ledger_merged"
+    source: str
+    seal: str
+    # None if all were asked for.
+    runs: tuple[Id, ...] | None = None
+
+    def key(self) -> tuple[object, ...]:
+        return (self.seal, *(self.runs or ()))
+
+
 class BlobRedacted(Event):
     """A blob was erased on purpose."""
 

@@ -1,36 +1,37 @@
-"""Finding saved runs in a folder tree, telling their formats apart, and importing each."""
+"""Finding saved runs in a folder tree, and giving each to the importer that recognises it."""
 
-import itertools
 import logging
 import os
 import re
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from ledger.errors import InputError
 from ledger.files import read_text
-from ledger.importers.episodes import import_traces, is_episode
+from ledger.importers import prime_rl
+from ledger.importers.columns import select_to_try
 from ledger.importers.kernelbench import import_folder
 from ledger.importers.kernelbench_files import CONFIG, KERNEL_FILE, RESULTS, read_baselines, read_folder
 from ledger.importers.lines import lines_of
-from ledger.importers.prime_rl import Step, TrainingFolder, steps_in
-from ledger.importers.results import import_results, is_result
-from ledger.importers.sink import ImportSummary, Sink
+from ledger.importers.prime_rl import Step
+from ledger.importers.registry import importers
+from ledger.importers.sink import ImportSummary, Options, Sink
+from ledger.importers.tables import first_rows, is_parquet
 from ledger.store import Store
 
 log = logging.getLogger("ledger")
-_SAVED = re.compile(r"(results|traces)\.jsonl(\.gz)?")
-POLL_S = 0.5
-_LINES_TO_TELL = 1000
+_COMPRESSED = r"(\.(gz|zst|xz|bz2))?"
+# In a tree, the first must be runs, and the second may be.
+_SAVED = re.compile(rf"(results|traces)\.jsonl{_COMPRESSED}|.*\.eval")
+_PERHAPS = re.compile(rf".*\.(jsonl|ndjson|json|parquet){_COMPRESSED}")
 
 
 @dataclass(frozen=True)
 class Saved:
     path: Path
-    format: Literal["results", "traces", "prime-rl", "kernelbench"]
+    # The importer's name.
+    format: str
 
 
 def import_runs(
@@ -40,58 +41,39 @@ def import_runs(
     parent: str | None,
     progress: Callable[[int, int], None],
     each_step: Callable[[Step], None] = lambda _: None,
+    select: str | None = None,
 ) -> list[ImportSummary]:
     """Every path is looked through before anything is written, so a mistake in one changes nothing."""
     baselines = read_baselines(baseline) if baseline else None
     if baselines and baselines.unusable:
         log.warning("%s gives no usable time for %s.", baseline, _some(baselines.unusable))
-    found = list(dict.fromkeys(saved for path in paths for saved in find(path)))
-    if parent and sum(saved.format == "prime-rl" for saved in found) != 1:
+    if select and (others := [path for path in paths if not path.is_file()]):
+        raise InputError(f"--select takes files, and {others[0]} is not one.")
+    each = (saved for path in paths for saved in ([Saved(path.resolve(), "results")] if select else find(path)))
+    found = list(dict.fromkeys(each))
+    if parent and sum(saved.format == "prime_rl" for saved in found) != 1:
         raise InputError("--parent goes with exactly one prime-rl output folder.")
-    folders = {saved.path: read_folder(saved.path) for saved in found if saved.format == "kernelbench"}
+    for saved in found:
+        if saved.format == "kernelbench":
+            read_folder(saved.path)
     summaries = []
     for number, saved in enumerate(found):
-        sink, done = Sink(store, saved.path), 0
-        if saved.format == "prime-rl":
-            size = len(steps_in(saved.path / "rollouts"))
-        else:
-            size = len(folders[saved.path].kernels) if saved.path in folders else saved.path.stat().st_size
+        sink, done = Sink(store, saved.path, Options(baselines, parent, select, each_step)), 0
 
-        def advance(amount: int, before: int = number, size: int = size) -> None:
+        def advance(amount: int, before: int = number, sink: Sink = sink) -> None:
             nonlocal done
             done += amount
-            progress(round(100 * (before + min(done / max(size, 1), 1)) / len(found)), 100)
+            progress(round(100 * (before + min(done / max(sink.size, 1), 1)) / len(found)), 100)
 
         if saved.format == "kernelbench":
-            import_folder(sink, folders[saved.path], baselines, advance)
-        elif saved.format == "prime-rl":
-            for step in TrainingFolder(sink, parent).read():
-                each_step(step)
-                advance(1)
+            import_folder(sink, read_folder(saved.path), baselines, advance)
+        elif saved.format == "prime_rl":
+            prime_rl.read(sink, advance, parent, each_step)
         else:
-            (import_results if saved.format == "results" else import_traces)(sink, advance)
+            importers()[saved.format].read(sink, advance)
+        sink.retire_rejections()
         summaries += sink.summaries()
     return summaries
-
-
-def follow(
-    store: Store, path: Path, parent: str | None, each_step: Callable[[Step], None], stop_after: float | None
-) -> None:
-    """Until it is interrupted, or has seen nothing new for `stop_after` seconds. The trainer may not have begun."""
-    if not (path / "rollouts").exists():
-        if path.exists() and not path.is_dir():
-            raise InputError(f"--follow takes prime-rl's output folder, and {path} is a file.")
-        log.warning("%s has no rollouts/step_N folder yet. Waiting for one.", path)
-    sink = Sink(store, path.resolve())
-    folder, changed_at, seen = TrainingFolder(sink, parent, following=True), time.monotonic(), 0
-    while True:
-        for step in folder.read():
-            each_step(step)
-        if seen != folder.reads:
-            changed_at, seen = time.monotonic(), folder.reads
-        elif stop_after is not None and time.monotonic() - changed_at >= stop_after:
-            return
-        time.sleep(POLL_S)
 
 
 def _some(names: list[str]) -> str:
@@ -102,34 +84,37 @@ def find(path: Path) -> list[Saved]:
     """A file in a tree that cannot be imported is a warning, unless there is nothing else."""
     if not path.exists():
         raise InputError(f"There is nothing at {path}.")
+    path = prime_rl.root_of(path) or path
     if not path.is_dir():
         if not path.is_file():
             raise InputError(f"{path} is not a regular file. Save it first: an import reads a file twice.")
         if path.name not in (RESULTS, CONFIG, "metadata.json") and not KERNEL_FILE.fullmatch(path.name):
-            return [_recognise(path)]
+            return [_recognised(path) or _refuse(path)]
         path = path.parent
-    if path.resolve().name == "rollouts" and steps_in(path):
-        path = path.resolve().parent
-    found, problems, skipped = [], [], []
+    found, problems, skipped = list[Saved](), list[str](), list[str]()
     for name, subfolders, files in os.walk(path, onerror=_unreadable):
         folder = Path(name)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        if "rollouts" in subfolders and steps_in(folder / "rollouts"):
-            found.append(Saved(folder.resolve(), "prime-rl"))
-            subfolders[:] = [name for name in subfolders if name not in ("rollouts", "checkpoints", "broadcasts")]
-        if any(map(KERNEL_FILE.fullmatch, files)):
-            found.append(Saved(folder.resolve(), "kernelbench"))
+        if saved := _recognised(folder):
+            found.append(saved)
+            if (
+                owns := re.compile("|".join(prime_rl.OWN_FOLDERS))
+                if saved.format == "prime_rl"
+                else getattr(importers().get(saved.format), "OWNS", None)
+            ):
+                subfolders[:], files = (
+                    [name for name in names if not owns.fullmatch(name)] for names in (subfolders, files)
+                )
         elif any(name in (RESULTS, CONFIG) or name.endswith("_kernel.py") for name in files):
             skipped.append(f"Skipped {folder}: it has no level_L_problem_P_sample_S_kernel.py files.")
-        for file in sorted(filter(_SAVED.fullmatch, files)):
+        for file in (folder / name for name in sorted(files) if not name.startswith(".")):
             try:
-                found.append(_recognise(folder / file))
+                found += _in_a_tree(file, skipped)
             except InputError as error:
                 problems.append(str(error))
     if not found and not problems:
         raise InputError(
-            f"Found no saved run in {path}: no results.jsonl, traces.jsonl, rollouts/step_N folder or "
-            "level_L_problem_P_sample_S_kernel.py file. Name a file itself if it is called something else."
+            " ".join([f"Found no saved run in {path}. Name a file itself to be told why it is not one.", *skipped[:3]])
         )
     for problem in (*skipped, *(problems if found else problems[:-1])):
         log.warning("%s", problem)
@@ -138,22 +123,43 @@ def find(path: Path) -> list[Saved]:
     return found
 
 
-def _recognise(path: Path) -> Saved:
-    first = None
-    for line in itertools.islice(lines_of(path, quiet=True), _LINES_TO_TELL):
-        first = first or line
-        if isinstance(line.parsed, dict) and (is_episode(line.parsed) or is_result(line.parsed)):
-            return Saved(path.resolve(), "traces" if is_episode(line.parsed) else "results")
-    if first is None or first.raw.startswith("version https://git-lfs"):
+def _in_a_tree(file: Path, skipped: list[str]) -> list[Saved]:
+    if _SAVED.fullmatch(file.name):
+        return [_recognised(file) or _refuse(file)]
+    if not _PERHAPS.fullmatch(file.name) or not file.is_file():
+        return []
+    saved = _recognised(file)
+    if saved and saved.format != "results":
+        return [saved]
+    # Chat rows with no reward are more likely a data set than a run.
+    rewarded = ".json" not in file.suffixes and any("reward" in row for row in first_rows(file, 20))
+    if rewarded:
+        return [saved or _refuse(file)]
+    if saved:
+        skipped.append(f"Skipped {file}: its rows have no `reward`. Name it to import it all the same.")
+    return []
+
+
+def _recognised(path: Path) -> Saved | None:
+    if path.is_dir() and any(KERNEL_FILE.fullmatch(file.name) for file in path.iterdir()):
+        return Saved(path.resolve(), "kernelbench")
+    name = next((name for name, importer in importers().items() if importer.recognise(path)), None)
+    return Saved(path.resolve(), name) if name else None
+
+
+def _refuse(path: Path) -> Saved:
+    row, first = next(first_rows(path), None), None if is_parquet(path) else next(lines_of(path, quiet=True), None)
+    if not is_parquet(path) and (first is None or first.raw.startswith("version https://git-lfs")):
         # It raises, and names the cause.
         read_text(path)
-    assert first
-    if first.raw.strip() in ("[", "{") or first.raw.lstrip().startswith("[{"):
-        cause = "it is one JSON document, and a saved run has one object on each line"
-    elif isinstance(first.parsed, str):
-        cause = f"line {first.number} cannot be read, because {first.parsed}"
+    if first and (first.raw.strip() in ("[", "{") or first.raw.lstrip().startswith("[{")):
+        cause = "it is one JSON document, and a saved run has one object on each line. --select can read a list"
+    elif row is not None:
+        cause = f"its rows have neither `completion` nor `messages`. {select_to_try(row)}"
+    elif first:
+        cause = f"line {first.number} cannot be read, because {first.parsed}. --select can read CSV"
     else:
-        cause = f"its rows have neither `reward` nor `traces`, but {_some([*first.parsed]) or 'nothing'}"
+        cause = "it has no rows"
     raise InputError(f"{path} is in an unknown format: {cause}.")
 
 

@@ -21,6 +21,10 @@ def compress(data: bytes) -> bytes:
     return bytes(_threads.compressor.compress(data))
 
 
+def decompress(frame: bytes) -> bytes:
+    return zstandard.ZstdDecompressor().decompress(frame)
+
+
 def blob_rows(database: Database, hashes: Collection[str]) -> dict[str, Any]:
     found = (
         row for batch in in_batches(hashes) for row in database.rows(sa.select(blobs).where(blobs.c.hash.in_(batch)))

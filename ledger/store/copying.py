@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from ledger.errors import InputError, LedgerError
 from ledger.events import BlobRedacted
-from ledger.events.encoding import blobs_in
 from ledger.store.blobs import blob_rows, compress, unpack
 from ledger.store.redaction import erase
 from ledger.store.rows import GENESIS, StoredEvent, blobs, events, insert
@@ -43,14 +42,14 @@ def copy(source: Store, destination: Store, progress: Callable[[int, int], None]
             if problem := link_problem(row, position, previous):
                 raise LedgerError(f"{source.database.name} is damaged at position {position}: {problem}.")
             previous = row.hash
-        named = {blob.hash for row in page for blob in blobs_in(StoredEvent(row).event)}
+        named = {name for row in page for name in StoredEvent(row).blob_hashes}
         new_blobs = _blobs(source, destination, named)
         destination.database.patiently(lambda: _write(destination, page, new_blobs))  # noqa: B023
         done = page[-1].position
         progress(done - start, head - start)
-    for redaction in destination.all(BlobRedacted):
-        if any(row.data for row in blob_rows(destination.database, [redaction.blob]).values()):
-            erase(destination, redaction.blob)
+    redacted = blob_rows(destination.database, [redaction.blob for redaction in destination.all(BlobRedacted)])
+    if kept := [name for name, row in redacted.items() if row.data]:
+        erase(destination, kept)
     return CopySummary(destination.database.name, done - start, done, seal_of(done, previous))
 
 

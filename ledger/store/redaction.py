@@ -1,38 +1,92 @@
-"""Erasing one blob. An event says so first, and the database's guard allows the change only then."""
+"""Erasing texts. An event says so first, and the database's guard allows the change only then."""
 
 import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 
 import sqlalchemy as sa
 
 from ledger.errors import InputError, LedgerError
-from ledger.events import BlobRedacted
-from ledger.store.blobs import blob_rows, compress, unpack
-from ledger.store.rows import blobs
+from ledger.events import BlobRedacted, Event, TurnsPacked
+from ledger.events.packs import Pack
+from ledger.store.blobs import compress, unpack
+from ledger.store.packing import holds_any
+from ledger.store.rows import blobs, in_batches, insert
 from ledger.store.store import Store
 
+PACK_REASON = "it held a text that was redacted, and its turns are now stored singly"
 
-def redact(store: Store, name: str, reason: str) -> int:
-    """Returns how many other blobs were kept within this one. Killed, it is finished by running it again."""
+
+def redact(store: Store, names: Collection[str], reason: str) -> int:
+    """Returns how many other blobs were kept within these. Killed, it is finished by running it again."""
     store.require()
-    if not re.fullmatch("[0-9a-f]{64}", name) or not blob_rows(store.database, [name]):
-        raise InputError(f"There is no blob {name!r}. Give a whole hash from the view `texts`.")
+    well_formed = [name for name in names if re.fullmatch("[0-9a-f]{64}", name)]
+    unknown = set(names) - _held(store, well_formed).keys()
+    unknown |= {event.pack.hash for event in store.all(TurnsPacked)} & set(names)
+    for _, pack in packs_in(store) if unknown else ():
+        unknown -= {name for name, _ in pack.texts()}
+    if unknown:
+        raise InputError(f"There is no blob {min(unknown)!r}. Give a whole hash from the view `texts`.")
     _require_allowed(store)
-    store.append([BlobRedacted(blob=name, reason=reason)], keep_first=True)
-    return erase(store, name)
+    store.append([BlobRedacted(blob=name, reason=reason) for name in sorted(names)], keep_first=True)
+    return finish_redactions(store)
 
 
-def erase(store: Store, name: str) -> int:
-    database = store.database
-    with database.writing() as connection:
-        if database.path:
-            connection.exec_driver_sql("PRAGMA secure_delete = ON")
-        inner = {row.hash: row for row in connection.execute(sa.select(blobs).where(blobs.c.within == name))}
-        found = unpack(database, inner)
-        for other in inner:
-            if (data := found.get(other)) is None:
-                raise LedgerError(f"The blob {other} in {database.name} is damaged. Run `ledger verify`.")
-            connection.execute(blobs.update().where(blobs.c.hash == other).values(within=None, data=compress(data)))
-        connection.execute(blobs.update().where(blobs.c.hash == name).values(within=None, data=b""))
+def finish_redactions(store: Store) -> int:
+    """Erase whatever the ledger's events say is redacted, wherever it still is."""
+    redacted = {redaction.blob for redaction in store.all(BlobRedacted)}
+    if not redacted:
+        return 0
+    leave_gaps(store, redacted)
+    for events, pack in packs_in(store):
+        name = events[0].pack.hash
+        if name in redacted or holds_any(pack, redacted):
+            turns: list[Event] = [turn for event in events for turn in pack.unpacked(event)]
+            store.append([*turns, BlobRedacted(blob=name, reason=PACK_REASON)], keep_first=True)
+            redacted.add(name)
+    return erase(store, [name for name, has_data in _held(store, redacted).items() if has_data])
+
+
+def packs_in(store: Store) -> Iterator[tuple[list[TurnsPacked], Pack]]:
+    """Each that has not been erased, with the events that name it."""
+    naming = defaultdict(list)
+    for event in store.all(TurnsPacked):
+        naming[event.pack.hash].append(event)
+    for name, events in naming.items():
+        if data := store.contents([name])[name]:
+            yield events, Pack.read(data)
+
+
+def leave_gaps(store: Store, redacted: Collection[str]) -> None:
+    """An empty blob for each of these that has none, so that its text is never stored again."""
+    if len(_held(store, redacted)) < len(redacted):
+        with store.database.writing() as connection:
+            held = _held(store, redacted)
+            insert(connection, blobs, [(name, None, b"") for name in redacted if name not in held])
+
+
+def _held(store: Store, names: Collection[str]) -> dict[str, bool]:
+    """Whether each blob that there is still has its bytes."""
+    query = sa.select(blobs.c.hash, sa.func.length(blobs.c.data) > 0)
+    found = (store.database.rows(query.where(blobs.c.hash.in_(batch))) for batch in in_batches(names))
+    return {name: bool(has_data) for rows in found for name, has_data in rows}
+
+
+def erase(store: Store, names: Collection[str]) -> int:
+    database, freed = store.database, set[str]()
+    for name in names:
+        with database.writing() as connection:
+            if database.path:
+                connection.exec_driver_sql("PRAGMA secure_delete = ON")
+            inner = {row.hash: row for row in connection.execute(sa.select(blobs).where(blobs.c.within == name))}
+            found = unpack(database, inner)
+            for other in inner:
+                if (data := found.get(other)) is None:
+                    raise LedgerError(f"The blob {other} in {database.name} is damaged. Run `ledger verify`.")
+                whole = blobs.update().where(blobs.c.hash == other).values(within=None, data=compress(data))
+                connection.execute(whole)
+            connection.execute(blobs.update().where(blobs.c.hash == name).values(within=None, data=b""))
+            freed.update(inner)
     # The old bytes stay in SQLite's log, or in PostgreSQL's dead row, until this.
     with database.reading() as connection:
         if database.path is None:
@@ -43,7 +97,7 @@ def erase(store: Store, name: str) -> int:
                     raise LedgerError(
                         "The blob is erased, but a reader holds its old bytes in the log. Run this again."
                     )
-    return len(inner)
+    return len(freed - set(names))
 
 
 def _require_allowed(store: Store) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from ledger.errors import LedgerError
 
 if TYPE_CHECKING:
     from ledger.events import Event
+    from ledger.events.erasable import Fetch
 
 GENESIS = "0" * 64
 # `hash` covers the others, in this order.
@@ -63,7 +65,7 @@ def _decoder() -> Callable[..., "Event"]:
 class StoredEvent:
     """An event with its place in the ledger. `event` is decoded on first use."""
 
-    __slots__ = (*COLUMNS, "_event")
+    __slots__ = (*COLUMNS, "_event", "_fetch")
     position: int
     id: str
     type: str
@@ -75,21 +77,56 @@ class StoredEvent:
     payload: str
     hash: str
 
-    def __init__(self, row: Sequence[Any]) -> None:
+    def __init__(self, row: Sequence[Any], fetch: "Fetch | None" = None) -> None:
+        """Without `fetch`, the event's erasable texts are empty."""
         (
             self.position, self.id, self.type, self.version, self.run_id, self.rollout_id, self.lookup,
             self.recorded_at, self.payload, self.hash,
         ) = row  # fmt: skip
         self._event: Event | None = None
+        self._fetch = fetch
 
     @property
     def event(self) -> "Event":
         if self._event is None:
             try:
-                self._event = _decoder()(self.type, self.version, self.run_id, self.rollout_id, self.payload)
+                self._event = _decoder()(
+                    self.type, self.version, self.run_id, self.rollout_id, self.payload, self._fetch
+                )
             except LedgerError as error:
                 raise LedgerError(f"Cannot read the event at position {self.position}: {error}") from None
         return self._event
+
+    @property
+    def erasable_blobs(self) -> list[str]:
+        if '"_texts":' not in self.payload:
+            return []
+        return [name for _, name in json.loads(self.payload).get("_texts", ())]
+
+    @property
+    def whole_payload(self) -> str:
+        """With its erasable texts in their places."""
+        from ledger.events.encoding import canonical_json
+        from ledger.events.erasable import restore_texts
+
+        if not self.erasable_blobs:
+            return self.payload
+        restore_texts(fields := json.loads(self.payload), self._fetch)
+        return canonical_json(fields)
+
+    @property
+    def blob_hashes(self) -> list[str]:
+        """Of every blob that it names."""
+        from ledger.events.encoding import blobs_in
+
+        return [*(blob.hash for blob in blobs_in(self.event)), *self.erasable_blobs]
+
+    def standing_for(self, event: "Event", payload: str) -> "StoredEvent":
+        """Another event in this one's place."""
+        named = (event.id, event.type, event.version, *map(event.__dict__.get, ("run_id", "rollout_id")))
+        other = StoredEvent((self.position, *named, event.lookup(), self.recorded_at, payload, self.hash))
+        other._event = event
+        return other
 
     def __repr__(self) -> str:
         return f"<StoredEvent {self.position} {self.type}>"

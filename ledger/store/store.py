@@ -9,6 +9,7 @@ import os
 import threading
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import sqlalchemy as sa
@@ -16,7 +17,7 @@ import sqlalchemy as sa
 from ledger.errors import InputError, LedgerError
 from ledger.store import schema
 from ledger.store.database import Database
-from ledger.store.rows import StoredEvent, events, in_batches
+from ledger.store.rows import StoredEvent, blobs, events, in_batches
 
 if TYPE_CHECKING:
     from ledger.events import Blob, Event
@@ -60,6 +61,15 @@ class Store:
         done: Future[list[StoredEvent]] = Future()
         self._submit(new, keep_first, done, urgent=True)
         return done.result()
+
+    def append_rows(self, rows: Iterable[StoredEvent], named: Iterable[Blob]) -> None:
+        """Another ledger's events, with the ids and times that they have there. One that is here already stays."""
+        from ledger.store.writer import Append
+
+        done: Future[list[StoredEvent]] = Future()
+        with self._lock:
+            self._started_writer().submit(Append.of_rows(rows, named, done), urgent=True)
+        done.result()
 
     async def append_async(self, new: Iterable[Event], *, keep_first: bool = False) -> list[StoredEvent]:
         return await self.submit(new, keep_first=keep_first)
@@ -123,6 +133,11 @@ class Store:
         query = sa.select(column).distinct().where(column >= prefix, column < f"{prefix}\x7f").order_by(column).limit(2)
         return [row[0] for row in self.database.rows(query)] if prefix.isascii() and prefix.isprintable() else []
 
+    def last_redaction(self) -> int:
+        """Its position, or 0. Whatever was made from the ledger's texts before it is stale."""
+        query = sa.select(sa.func.max(events.c.position)).where(events.c.type == "blob_redacted", events.c.version == 1)
+        return (self.exists() and self.database.rows(query)[0][0]) or 0
+
     def count(self, kind: type[Event], run_id: str | None = None) -> int:
         """This reads every event of the type."""
         query = sa.select(sa.func.count()).where(events.c.type == kind.type)
@@ -130,7 +145,13 @@ class Store:
         return int(self.database.rows(query)[0][0]) if self.exists() else 0
 
     def text(self, blob: Blob) -> str:
-        return self.texts([blob.hash])[blob.hash]
+        from ledger.events.record import to_text
+
+        # A message that was read from a pack has no blob of its own.
+        return self.texts([blob.hash])[blob.hash] if blob.data is None or self._holds(blob) else to_text(blob.data)
+
+    def _holds(self, blob: Blob) -> bool:
+        return self.exists() and bool(self.database.rows(sa.select(blobs.c.hash).where(blobs.c.hash == blob.hash)))
 
     def texts(self, hashes: Collection[str]) -> dict[str, str]:
         """Blobs by hash, each checked against its name. One that was redacted says so."""
@@ -160,14 +181,19 @@ class Store:
         self.database.close()
 
     def _submit(self, new: Iterable[Event], keep_first: bool, done: Done, urgent: bool) -> None:
-        listed = list(new)
-        with self._lock:
-            if self._writer is None:
-                from ledger.store.writer import Writer
+        from ledger.store.writer import Append
 
-                self._writer = Writer(self.database, self._create)
-                atexit.register(self.close)
-            self._writer.submit(listed, keep_first, done, urgent)
+        append = Append(new, keep_first, done)
+        with self._lock:
+            self._started_writer().submit(append, urgent)
+
+    def _started_writer(self) -> Writer:
+        if self._writer is None:
+            from ledger.store.writer import Writer
+
+            self._writer = Writer(self.database, self._create, self.texts)
+            atexit.register(self.close)
+        return self._writer
 
     def _create(self) -> None:
         if not self.exists():
@@ -182,4 +208,13 @@ class Store:
     def _select(self, query: sa.Select[Any]) -> list[StoredEvent]:
         if not self.exists():
             return []
-        return [StoredEvent(row) for row in self.database.rows(query.order_by(events.c.position))]
+        rows = self.database.rows(query.order_by(events.c.position))
+
+        @cache
+        def texts_of_page() -> dict[str, str]:
+            return self.texts({name for row in rows for name in StoredEvent(row).erasable_blobs})
+
+        def fetch(_: Collection[str]) -> dict[str, str]:
+            return texts_of_page()
+
+        return [StoredEvent(row, fetch) for row in rows]

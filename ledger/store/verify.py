@@ -8,15 +8,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from ledger.errors import InputError, LedgerError
-from ledger.events import BlobRedacted
-from ledger.events.encoding import blobs_in
+from ledger.events import BlobRedacted, TurnRecorded, TurnsPacked
+from ledger.events.runs import transcript_of
 from ledger.store.blobs import blob_rows, unpack
 from ledger.store.guards import missing_guards
 from ledger.store.rows import GENESIS, StoredEvent, chain_hash, events
 from ledger.store.schema import KNOWN_TYPES
 from ledger.store.store import Store
+from ledger.threads import in_threads
 
 _PAGE = 500
+_BLOBS_AT_ONCE = 100
 # 128 bits: a forger needs a second chain that ends in the same ones.
 _SEALED_DIGITS = 32
 _REMEMBERED_BLOBS = 100_000
@@ -59,6 +61,26 @@ def link_problem(row: Any, expected: int, previous: str) -> str | None:
     return None
 
 
+def _has_bytes(store: Store, names: list[str]) -> dict[str, bool]:
+    """For each blob that matches its name, or is empty."""
+
+    def check(some: list[str]) -> dict[str, bool]:
+        return {n: data is not None for n, data in unpack(store.database, blob_rows(store.database, some)).items()}
+
+    batches = (names[start : start + _BLOBS_AT_ONCE] for start in range(0, len(names), _BLOBS_AT_ONCE))
+    return {name: has for found in in_threads(check, batches) for name, has in found.items()}
+
+
+def _is_accounted_for(store: Store, empty: str, position: int) -> bool:
+    """It was redacted. If it was a pack, its turns are stored singly and are the same ones."""
+    naming = store.at([position])[position]
+    if naming.type == TurnsPacked.type and isinstance(event := naming.event, TurnsPacked):
+        turns = (stored.event for stored in store.of_rollout(event.rollout_id) if stored.type == TurnRecorded.type)
+        if transcript_of(turns) != event.transcript:
+            return False
+    return store.get(BlobRedacted, empty) is not None
+
+
 def verify(store: Store, seal: str | None, until: int | None, progress: Callable[[int, int], None]) -> Verification:
     sealed = re.fullmatch(rf"(\d{{1,18}}):([0-9a-f]{{{_SEALED_DIGITS}}})", (seal or "").strip().lower())
     if seal is not None and not sealed:
@@ -83,22 +105,22 @@ def verify(store: Store, seal: str | None, until: int | None, progress: Callable
                     problem = "the chain is whole but does not match the seal, so it was rewritten at or before here"
                     break
                 try:
-                    for blob in blobs_in(StoredEvent(row).event):
-                        named.setdefault(blob.hash, position)
+                    for name in StoredEvent(row).blob_hashes:
+                        named.setdefault(name, position)
                 except LedgerError:
                     if row.version > KNOWN_TYPES.get(row.type, 0):
                         raise
                     problem = f"it matches its hash, but is not a valid {row.type} event"
                     break
                 whole, previous = position, row.hash
-            found = unpack(store.database, blob_rows(store.database, named.keys() - sound))
+            found = _has_bytes(store, list(named.keys() - sound))
             for name, position in named.items():
                 if name in sound:
                     continue
-                if name not in found or (found[name] is None and not store.get(BlobRedacted, name)):
+                if name not in found or (not found[name] and not _is_accounted_for(store, name, position)):
                     whole = position - 1
                     return damaged(position, f"its blob {name} is missing or changed")
-                redacted.update([name] if found[name] is None else [])
+                redacted.update([] if found[name] else [name])
             if problem:
                 return damaged(whole + 1, problem)
             if len(sound) > _REMEMBERED_BLOBS:

@@ -13,7 +13,8 @@ import sqlalchemy as sa
 
 from ledger.errors import ConflictError, InputError, LedgerError
 from ledger.events import Blob, Event
-from ledger.events.encoding import encode
+from ledger.events.encoding import decode, encode
+from ledger.events.erasable import Fetch
 from ledger.store.blobs import compress
 from ledger.store.database import Database
 from ledger.store.rows import COLUMNS, GENESIS, StoredEvent, blobs, chain_hash, events, in_batches, insert, marks
@@ -29,7 +30,7 @@ Done = asyncio.Future[list[StoredEvent]] | Future[list[StoredEvent]]
 class Append:
     """Events that are stored together or not at all. The caller encodes them, so a bad one is refused at once."""
 
-    __slots__ = ("answer", "blobs", "done", "frames", "keep_first", "rows")
+    __slots__ = ("answer", "blobs", "done", "frames", "keep_first", "rows", "times")
 
     def __init__(self, new: Iterable[Event], keep_first: bool, done: Done) -> None:
         self.keep_first, self.done = keep_first, done
@@ -37,6 +38,8 @@ class Append:
         self.rows: list[Row] = []
         self.blobs: dict[str, Blob] = {}
         self.frames: dict[str, bytes] = {}
+        # When each was first recorded, by id, for those that come from another ledger.
+        self.times: dict[str, str] = {}
         self.answer: list[Row] | Exception = []
         for event in new:
             payload, named = encode(event)
@@ -46,10 +49,19 @@ class Append:
             run_id, rollout_id = event.__dict__.get("run_id"), event.__dict__.get("rollout_id")
             self.rows.append((event.id, event.type, event.version, run_id, rollout_id, event.lookup(), payload))
 
+    @classmethod
+    def of_rows(cls, rows: Iterable[StoredEvent], named: Iterable[Blob], done: Done) -> "Append":
+        append = cls((), True, done)
+        append.blobs = {blob.hash: blob for blob in named}
+        for row in rows:
+            append.rows.append((row.id, row.type, row.version, row.run_id, row.rollout_id, row.lookup, row.payload))
+            append.times[row.id] = row.recorded_at
+        return append
+
 
 class Writer:
-    def __init__(self, database: Database, prepare: Callable[[], None]) -> None:
-        self._database, self._prepare = database, prepare
+    def __init__(self, database: Database, prepare: Callable[[], None], fetch: Fetch) -> None:
+        self._database, self._prepare, self._fetch = database, prepare, fetch
         self._waiting: deque[Append] = deque()
         self._work, self._urgent = threading.Event(), threading.Event()
         self._told: asyncio.AbstractEventLoop | None = None
@@ -58,14 +70,13 @@ class Writer:
         self._thread = threading.Thread(target=self._serve, name="ledger-writer", daemon=True)
         self._thread.start()
 
-    def submit(self, new: Iterable[Event], keep_first: bool, done: Done, urgent: bool) -> None:
+    def submit(self, append: Append, urgent: bool) -> None:
         """What is handed over is written, in order, even if the task that waits for it is cancelled."""
-        append = Append(new, keep_first, done)
         if len(self._seen_blobs) > _REMEMBERED_BLOBS:
             self._seen_blobs.clear()
         # Here, because zstd gives up the GIL, and the writer would queue behind a busy event loop to get it back.
         for name, blob in append.blobs.items():
-            if blob.data is not None and blob.within is None and name not in self._seen_blobs:
+            if blob.data is not None and blob.within is None and blob.frame is None and name not in self._seen_blobs:
                 self._seen_blobs.add(name)
                 append.frames[name] = compress(blob.data)
         self._waiting.append(append)
@@ -106,7 +117,7 @@ class Writer:
             except Exception as error:
                 for append in appends:
                     append.answer = error
-            _answer(appends)
+            _answer(appends, self._fetch)
 
     def _commit(self, appends: list[Append]) -> None:
         with self._database.writing() as connection:
@@ -119,28 +130,36 @@ class Writer:
             batch.write()
 
 
-def _answer(appends: list[Append]) -> None:
+def _answer(appends: list[Append], fetch: Fetch) -> None:
     """Each event loop is woken once for the whole commit."""
     loops: dict[asyncio.AbstractEventLoop, list[Append]] = defaultdict(list)
     for append in appends:
         if isinstance(append.done, Future):
-            _settle([append])
+            _settle([append], fetch)
         else:
             loops[append.done.get_loop()].append(append)
     for loop, waiting in loops.items():
         # The loop may have been closed meanwhile.
         with contextlib.suppress(RuntimeError):
-            loop.call_soon_threadsafe(_settle, waiting)
+            loop.call_soon_threadsafe(_settle, waiting, fetch)
 
 
-def _settle(appends: list[Append]) -> None:
+def _settle(appends: list[Append], fetch: Fetch) -> None:
     for append in appends:
         if append.done.cancelled():
             continue
         if isinstance(append.answer, Exception):
             append.done.set_exception(append.answer)
         else:
-            append.done.set_result([StoredEvent(row) for row in append.answer])
+            append.done.set_result([StoredEvent(row, fetch) for row in append.answer])
+
+
+def _is_earlier_version(first: Row, row: Row) -> bool:
+    """Whether an earlier release stored this same content."""
+    _, type_, version, run_id, rollout_id, _, payload = first
+    if (type_, run_id, rollout_id) != (row[1], row[3], row[4]) or version >= row[2]:
+        return False
+    return bool(payload == row[6] or encode(decode(type_, version, run_id, rollout_id, payload))[0] == row[6])
 
 
 class Batch:
@@ -166,21 +185,20 @@ class Batch:
         for row in append.rows:
             stored = self._rows.get(row[0])
             first = (*stored[1:7], stored[8]) if stored else fresh.setdefault(row[0], row)
-            # An earlier release may have stored the same content under an earlier version.
-            if (*first[:2], *first[3:]) != (*row[:2], *row[3:]) and not append.keep_first:
+            if not append.keep_first and first != row and not _is_earlier_version(first, row):
                 raise ConflictError(
                     f"The ledger already holds the {row[1]} event {row[0]} with other content. "
                     "An event is never changed: append a new fact instead."
                 )
         missing = [blob for name, blob in append.blobs.items() if name not in self._blobs]
         for blob in missing:
-            if blob.data is None:
+            if blob.data is None and blob.frame is None:
                 raise InputError(f"An event names the blob {blob.hash}, which is not in the ledger.")
         for blob in missing if fresh else ():
-            self._add_blob(blob, append.frames.get(blob.hash))
+            self._add_blob(blob, blob.frame or append.frames.get(blob.hash))
         for row in fresh.values():
             self._position += 1
-            unhashed = (self._position, *row[:6], self._now, row[6])
+            unhashed = (self._position, *row[:6], append.times.get(row[0], self._now), row[6])
             self._hash = chain_hash(self._hash, unhashed)
             self._rows[row[0]] = whole = (*unhashed, self._hash)
             self._new_rows.append(whole)
@@ -191,14 +209,13 @@ class Batch:
         insert(self._connection, events, self._new_rows)
 
     def _add_blob(self, blob: Blob, frame: bytes | None) -> None:
-        assert blob.data is not None
         self._blobs.add(blob.hash)
-        outer = blob.within
-        if outer and outer.data and outer.hash in self._frames and (start := outer.data.find(blob.data)) >= 0:
-            self._new_blobs.append((blob.hash, outer.hash, b"%d:%d" % (start, len(blob.data))))
+        outer, data = blob.within, blob.data or b""
+        if outer and outer.data and outer.hash in self._frames and (start := outer.data.find(data)) >= 0:
+            self._new_blobs.append((blob.hash, outer.hash, b"%d:%d" % (start, len(data))))
         else:
             self._frames.add(blob.hash)
-            self._new_blobs.append((blob.hash, None, frame or compress(blob.data)))
+            self._new_blobs.append((blob.hash, None, frame or compress(data)))
 
     def _held(self, hashes: Collection[str], condition: str = "") -> set[str]:
         joined = "group_concat" if self._connection.dialect.name == "sqlite" else "string_agg"

@@ -5,14 +5,20 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ledger.events import Blob, Message
-from ledger.events.encoding import canonical_json
+from ledger.events import Message
+from ledger.events.encoding import canonical_encoder
+from ledger.events.packs import Said
+from ledger.events.record import to_bytes, to_text
 
 _KNOWN = {"role", "content", "tool_calls", "tool_call_id", "reasoning_content", "reasoning"}
+# The types of content parts, as Anthropic, OpenAI, Mistral and Inspect name them.
+_THINKING = {"thinking", "reasoning", "redacted_thinking"}
+_THOUGHT_FIELDS = ("thinking", "reasoning", "text", "content", "summary")
+_CALLS = {"tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "function_call"}
 
 
 def _fields(value: Any) -> Any:
-    if isinstance(value, Mapping):
+    if type(value) is dict or isinstance(value, Mapping):
         return value
     # Not model_dump, which cannot write a lone surrogate.
     if hasattr(value, "model_fields_set"):
@@ -20,6 +26,9 @@ def _fields(value: Any) -> Any:
             name: item for name, item in {**value.__dict__, **(value.model_extra or {})}.items() if item is not None
         }
     return str(value)
+
+
+_ENCODER = canonical_encoder(_fields)
 
 
 def as_messages(value: Any, role: str = "user") -> list[Any]:
@@ -30,68 +39,118 @@ def as_messages(value: Any, role: str = "user") -> list[Any]:
 
 
 def text_of(content: Any) -> str:
-    """The text in a message's content, which is a string or a list of parts."""
+    """The text in a message's content, which is a string or a list of parts. Thinking is left out."""
     if content is None or isinstance(content, str):
         return content or ""
-    parts = [_fields(part) for part in (content if isinstance(content, list | tuple) else [content])]
-    return "".join(part if isinstance(part, str) else str(part.get("text") or "") for part in parts)
+    texts = (_text_in(part) for part in _parts_of(content) if _kind(part) not in _THINKING)
+    return "\n".join(filter(None, texts))
 
 
 def to_message(raw: Any) -> Message:
-    fields = _fields(raw)
+    return to_said(raw).message()
+
+
+def to_said(raw: Any) -> Said:
+    fields = raw if type(raw) is dict else _fields(raw)
     if isinstance(fields, str):
         fields = {"content": fields}
-    content = fields.get("content")
-    has_other_parts = isinstance(content, Mapping) or (
-        isinstance(content, list)
-        and any(isinstance(part, Mapping) and part.get("type") != "text" for part in map(_fields, content))
-    )
-    calls = [_tool_call(call) for call in fields.get("tool_calls") or ()]
-    reasoning, call_id = fields.get("reasoning_content") or fields.get("reasoning"), fields.get("tool_call_id")
-    extra = {name: value for name, value in fields.items() if name not in _KNOWN and value not in (None, "", [])}
-    return Message(
-        role=str(fields.get("role") or "user"),
+    role, content, call_id = str(fields.get("role") or "user"), fields.get("content"), fields.get("tool_call_id")
+    calls = [_tool_call(call) for call in fields["tool_calls"]] if fields.get("tool_calls") else []
+    reasoning, parts, extra = fields.get("reasoning_content") or fields.get("reasoning"), None, None
+    reasoning = reasoning and _thought_in(reasoning)
+    if not (content is None or type(content) is str):
+        listed = _parts_of(content)
+        if isinstance(content, Mapping) or any(_kind(part) != "text" for part in listed):
+            parts = _json(content)
+        reasoning = reasoning or _thought_in([part for part in listed if _kind(part) in _THINKING])
+        calls = calls or [_tool_call(part) for part in listed if _kind(part) in _CALLS]
+        if listed and all(_kind(part) == "tool_result" for part in listed):
+            role, call_id = "tool", call_id or (listed[0].get("tool_use_id") if len(listed) == 1 else None)
+        content = text_of(content)
+    if not _KNOWN.issuperset(fields):
+        extra = {name: value for name, value in fields.items() if name not in _KNOWN and value not in (None, "", [])}
+        reasoning = reasoning or _thought_in(fields.get("thinking_blocks") or fields.get("thinking") or "")
+        calls = calls or [_tool_call(call) for call in [fields.get("function_call")] if call]
+    return Said(
+        role,
+        None if call_id is None else str(call_id),
         # Beside tool calls, verifiers saves no content as an empty string.
-        content=None if content is None or (calls and content == "") else Blob.of(text_of(content)),
-        reasoning=Blob.of(text_of(reasoning)) if reasoning else None,
-        tool_calls=Blob.of(canonical_json(calls, _fields)) if calls else None,
-        tool_call_id=None if call_id is None else str(call_id),
-        parts=Blob.of(canonical_json(content, _fields)) if has_other_parts else None,
-        extra=Blob.of(canonical_json(extra, _fields)) if extra else None,
+        None if content is None or (calls and content == "") else to_bytes(content),
+        to_bytes(reasoning) if reasoning else None,
+        _json(calls) if calls else None,
+        parts,
+        _json(extra) if extra else None,
     )
 
 
-def from_message(message: Message, texts: Mapping[str, str]) -> dict[str, Any]:
-    """As OpenAI's chat API has it."""
+def _json(value: Any) -> bytes:
+    return _ENCODER.encode(value).encode()
 
-    def parsed(blob: Blob | None) -> Any:
-        # A blob that was redacted is no longer JSON.
-        with contextlib.suppress(ValueError):
-            return blob and json.loads(texts[blob.hash])
+
+def _parts_of(content: Any) -> list[Any]:
+    return [_fields(part) for part in (content if isinstance(content, list | tuple) else [content])]
+
+
+def _kind(part: Any) -> str:
+    return "text" if isinstance(part, str) else str(part.get("type"))
+
+
+def _text_in(part: Any) -> str:
+    if isinstance(part, str):
+        return part
+    if _kind(part).endswith("tool_result"):
+        result = part.get("content")
+        return text_of(result) or (_ENCODER.encode(result) if isinstance(result, Mapping) else "")
+    return str(part.get("text") or part.get("refusal") or "")
+
+
+def _thought_in(thinking: Any) -> str:
+    if isinstance(thinking, str):
+        return thinking
+    texts = (
+        part if isinstance(part, str) else _thought_in(next(filter(None, map(part.get, _THOUGHT_FIELDS)), ""))
+        for part in _parts_of(thinking)
+    )
+    return "\n".join(filter(None, texts))
+
+
+def from_said(said: Said) -> dict[str, Any]:
+    """As OpenAI's chat API has it. Content that came in parts goes back in them."""
+    message = {"role": said.role, "content": None if said.content is None else to_text(said.content)}
+    if parts := said.parts and _parsed(said.parts):
+        message["content"] = parts
+    if said.extra:
+        message |= _parsed(said.extra) or {}
+    if said.reasoning:
+        message["reasoning_content"] = to_text(said.reasoning)
+    if calls := said.tool_calls and _parsed(said.tool_calls):
+        message["tool_calls"] = [
+            {"id": call["id"], "type": "function", "function": {"name": call["name"], "arguments": call["arguments"]}}
+            for call in calls
+        ]
+    if said.tool_call_id is not None:
+        message["tool_call_id"] = said.tool_call_id
+    return message
+
+
+def _parsed(data: bytes) -> Any:
+    try:
+        return json.loads(data)
+    except ValueError:
+        # It was redacted.
         return None
-
-    calls = [
-        {"id": call["id"], "type": "function", "function": {"name": call["name"], "arguments": call["arguments"]}}
-        for call in parsed(message.tool_calls) or ()
-    ]
-    more = {
-        **(parsed(message.extra) or {}),
-        "reasoning_content": message.reasoning and texts[message.reasoning.hash],
-        "tool_calls": calls or None,
-        "tool_call_id": message.tool_call_id,
-    }
-    content = parsed(message.parts) or (message.content and texts[message.content.hash])
-    return {"role": message.role, "content": content, **{name: v for name, v in more.items() if v is not None}}
 
 
 def _tool_call(raw: Any) -> dict[str, Any]:
     call = _fields(raw)
-    with contextlib.suppress(ValueError):
-        call = json.loads(call) if isinstance(call, str) else call
-    if not isinstance(call, Mapping):
+    if isinstance(call, str):
+        with contextlib.suppress(ValueError):
+            call = json.loads(call)
+    if type(call) is not dict and not isinstance(call, Mapping):
         # Some releases saved a call's repr.
         return {"id": None, "name": None, "arguments": raw}
     function = _fields(call.get("function") or call)
     if isinstance(function, str):
         function = {**call, "name": function}
-    return {"id": call.get("id"), "name": function.get("name"), "arguments": function.get("arguments")}
+    arguments = function.get("arguments", function.get("input", function.get("args")))
+    return {"id": call.get("id"), "name": function.get("name"), "arguments": arguments}

@@ -6,6 +6,7 @@ from typing import Any
 
 from ledger.events import Blob, Event, Message, RolloutFinished, SubmissionExtracted, TurnRecorded, Usage
 from ledger.events.encoding import canonical_json
+from ledger.events.packs import Said
 from ledger.events.record import derive_id, to_text
 from ledger.events.runs import Status
 from ledger.transcripts.code import defines_model, kernel_in
@@ -13,6 +14,8 @@ from ledger.transcripts.secrets import scrub_data
 
 # The keys of `info` by which verifiers' own files name the ledger's run, part and rollout.
 RUN_KEY, PART_KEY, ROLLOUT_KEY = "ledger_run_id", "ledger_part", "ledger_rollout_id"
+# In what else a saved row held: which of `prompt` and `completion` were bare text, or that it had `messages`.
+LAYOUT_KEY = "ledger_layout"
 
 
 class Transcript:
@@ -24,7 +27,7 @@ class Transcript:
         self.messages: list[Message] = []
         self.turns = 0
         self.find_kernels = find_kernels
-        self._reference = answer if isinstance(answer, str) and "class Model" in answer else None
+        self.reference = answer if isinstance(answer, str) and "class Model" in answer else None
         self._usages: list[Usage] = []
 
     def turn(self, fresh: Sequence[Message], usage: Usage | None = None, *, replied: bool = True) -> list[Event]:
@@ -35,12 +38,12 @@ class Transcript:
         ]
         self.messages += fresh
         self._usages += [usage] if usage else []
-        if replied and self.find_kernels and (code := _kernel_of(fresh[-1])):
-            events.append(self.submission(code, self._reference))
+        if replied and self.find_kernels and (code := kernel_of(Said.of(fresh[-1]))):
+            events.append(self.submission(code, self.reference))
         return events
 
-    def submission(self, code: str | None, reference: str | None) -> SubmissionExtracted:
-        turn = max(self.turns, 1)
+    def submission(self, code: str | None, reference: str | None, turn: int | None = None) -> SubmissionExtracted:
+        turn = turn or max(self.turns, 1)
         return SubmissionExtracted(
             **self.ids,
             submission_id=derive_id(self.rollout_id, turn),
@@ -57,12 +60,12 @@ class Transcript:
         return RolloutFinished(**self.ids, status=status, **facts)
 
 
-def data_blob(data: Mapping[str, Any]) -> Blob | None:
+def data_blob(data: Mapping[str, Any], *, keep_empty: bool = False) -> Blob | None:
     """JSON without secrets, the ledger's own marks, or fields that say nothing."""
     kept = dict(data)
     if isinstance(info := kept.get("info"), Mapping):
         kept["info"] = {name: value for name, value in info.items() if name not in (RUN_KEY, PART_KEY, ROLLOUT_KEY)}
-    kept = {name: value for name, value in scrub_data(kept).items() if value not in (None, "", {}, [])}
+    kept = {name: value for name, value in scrub_data(kept).items() if keep_empty or value not in (None, "", {}, [])}
     return Blob.of(canonical_json(kept)) if kept else None
 
 
@@ -88,9 +91,9 @@ def problem_name_in(info: Any) -> str | None:
     return next((name for name in named if isinstance(name, str)), None)
 
 
-def _kernel_of(reply: Message) -> str | None:
+def kernel_of(reply: Said) -> str | None:
     """In its text, or else in a tool call, as when an agent writes a file."""
-    text, calls = (blob.data if blob and blob.data else b"" for blob in (reply.content, reply.tool_calls))
+    text, calls = reply.content or b"", reply.tool_calls or b""
     if b"ModelNew" in text and (code := kernel_in(to_text(text))):
         return code
     for call in reversed(json.loads(calls)) if b"ModelNew" in calls else ():

@@ -1,5 +1,5 @@
 -- What was said in these rollouts?
-SELECT rollout_id, position, turn, seq, role, blob_text(content) AS content, blob_text(tool_calls) AS tool_calls
-FROM {{ ref('stg_turn_recorded') }}
+SELECT rollout_id, position, turn, seq, role, content, tool_calls
+FROM {{ ref('stg_messages') }}
 WHERE rollout_id IN (SELECT unnest($rollouts))
 ORDER BY seq

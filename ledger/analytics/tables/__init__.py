@@ -9,7 +9,6 @@ import pyarrow as pa
 from ledger import events as ev
 from ledger.analytics.tables import executions, runs, snapshots, verdicts
 from ledger.analytics.tables.values import INT, TEXT, TIME, Columns, Row, fields_of
-from ledger.events.encoding import blobs_in
 from ledger.store import StoredEvent
 
 _COLUMNS: Columns = {
@@ -33,8 +32,8 @@ def rows_of(stored_events: Iterable[StoredEvent]) -> dict[str, list[Row]]:
         named = {"id": stored.id, "type": stored.type, "version": stored.version, "hash": stored.hash}
         rows["events"].append({**named, "run_id": stored.run_id, "rollout_id": stored.rollout_id, **place})
         event = stored.event
-        for blob in blobs_in(event):
-            blobs.setdefault(blob.hash, stored.position)
+        for name in stored.blob_hashes if type(event) is not ev.TurnsPacked else ():
+            blobs.setdefault(name, stored.position)
         if stored.type in SCHEMAS:
             fields = fields_of(event)
             for derived in _DERIVED[stored.type](event) if stored.type in _DERIVED else [{}]:

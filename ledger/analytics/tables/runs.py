@@ -11,6 +11,7 @@ from ledger.analytics.tables.values import (
     REAL,
     TEXT,
     TIME,
+    WORDS,
     Columns,
     Derived,
     Row,
@@ -27,7 +28,7 @@ COLUMNS: Columns = {
     "run_started": dict(
         run_id=TEXT, part=TEXT, part_key=INT, env=TEXT, model=TEXT, name=TEXT, source=TEXT, kind=TEXT, rewards=TEXT,
         args=TEXT, sampling=TEXT, detectors=pa.list_(DETECTOR), policy=POLICY, versions=TEXT,
-        parent_run_id=TEXT, recorded_at=TIME,
+        parent_run_id=TEXT, revision=INT, recorded_at=TIME,
     ),
     "run_finished": dict(run_id=TEXT, status=TEXT, error=TEXT, recorded_at=TIME),
     "run_voided": dict(run_id=TEXT, reason=TEXT),
@@ -49,8 +50,11 @@ COLUMNS: Columns = {
         rollout_id=TEXT, turn=INT, seq=INT, role=TEXT, content=TEXT, reasoning=TEXT, tool_calls=TEXT,
         tool_call_id=TEXT, parts=TEXT,
     ),
+    "turns_packed": dict(rollout_id=TEXT, pack=TEXT),
+    "rejection_retired": dict(rejection=TEXT),
+    "ledger_merged": dict(source=TEXT, seal=TEXT, runs=WORDS, recorded_at=TIME),
     "blob_redacted": dict(blob=TEXT, reason=TEXT, recorded_at=TIME),
-    "import_line_rejected": dict(run_id=TEXT, file=TEXT, where=TEXT, content=TEXT, reason=TEXT),
+    "import_line_rejected": dict(id=TEXT, run_id=TEXT, file=TEXT, where=TEXT, content=TEXT, reason=TEXT),
     # What each rollout was first asked.
     "openings": dict(rollout_id=TEXT, prompt_key=TEXT),
 }  # fmt: skip
@@ -101,5 +105,6 @@ DERIVED: Derived = {
     "rollout_finished": _finished,
     "rollout_grouped": lambda grouped: [{"advantage": finite(grouped.advantage)}],
     "turn_recorded": _turn,
+    "import_line_rejected": lambda rejected: [{"id": rejected.id}],
     "checkpoints_listed": lambda listed: [{"checkpoints": [each.__dict__ for each in listed.checkpoints]}],
 }

@@ -33,7 +33,7 @@ ROWS = [
     row("é?", 1.0, id=0, right=1.0, total_ms=5.0),
     row("b?", 0.5, [{"role": "assistant", "content": None, "tool_calls": [json.dumps(CALL)]}, {"role": "tool", "content": "1", "tool_call_id": "c", "name": "add"}], id=0),
     row("b?", 0.0, [], id=1, error={"error": "ModelError", "error_chain_repr": "ModelError() -> Timeout()"}),
-    row("k?", 2.0, f"```python\n{KERNEL}```", id=1, answer="class Model: pass", info={"name": "k", "api_key": "hunter2"}),
+    row("k?", 2.0, f"```python\n{KERNEL}```", id=1, answer="class Model: pass", info={"name": "k", "api_key": "gsk_" + "hunter2" * 8}),
 ]  # fmt: skip
 CONTENTS = "SELECT r.status, r.recorded_reward, r.metrics, list((role, content, tool_calls, tool_call_id) ORDER BY seq) AS said FROM rollouts r LEFT JOIN messages USING (rollout_id) GROUP BY r.rollout_id, 1, 2, 3 ORDER BY ALL"
 

@@ -1,3 +1,3 @@
 -- The `import_line_rejected` events.
-SELECT position, run_id, file, "where", content, reason
+SELECT position, id, run_id, file, "where", content, reason
 FROM {{ source('import_line_rejected') }}

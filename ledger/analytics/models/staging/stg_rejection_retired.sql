@@ -1,0 +1,3 @@
+-- Which rejected lines did a later import find whole?
+SELECT position, rejection
+FROM {{ source('rejection_retired') }}

@@ -1,0 +1,198 @@
+"""One row, in our columns, as a rollout's events. docs/importing.md lists the columns."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ledger import events as ev
+from ledger.events.encoding import canonical_json
+from ledger.events.packs import FEWEST, Pack, Said
+from ledger.events.record import Blob, derive_id
+from ledger.store.blobs import compress
+from ledger.transcripts.messages import as_messages, to_said
+from ledger.transcripts.secrets import scrub, scrub_text
+from ledger.transcripts.turns import (
+    LAYOUT_KEY,
+    Transcript,
+    as_number,
+    data_blob,
+    flag_in,
+    kernel_of,
+    numbers_in,
+    problem_name_in,
+)
+
+Row = dict[str, Any]
+TASK = ("answer", "info", "task")
+_SAID = ("prompt", "completion", "messages")
+# Before `metrics`, every other number in a row was one.
+_NOT_METRICS = {
+    *TASK, *_SAID, "id", "example_id", "group_id", "step", "reward", "recorded_reward", "base_reward", "advantage",
+    "generation_ms", "scoring_ms", "total_ms", "happened_at", "error", "stop_condition",
+}  # fmt: skip
+_SPEECH = {"content", "tool_calls", "function_call", "reasoning", "reasoning_content", "refusal"}
+_LIKELY = {
+    "prompt": ("prompt", "question", "input", "problem", "query", "instruction", "task"),
+    "completion": ("completion", "response", "output", "reply", "generation", "solution", "text"),
+    "reward": ("reward", "score", "rewards", "correct", "label"),
+}
+
+
+@dataclass(frozen=True)
+class Draft:
+    """All of a row that can be worked out before its ids are known."""
+
+    # Without its messages.
+    row: Row
+    # Those of each turn that is not in the pack.
+    turns: list[list[Said]]
+    # How many of the first turn's are the prompt.
+    asked: int
+    pack: Blob | None
+    transcript: str | None
+    # Each kernel, by its turn.
+    kernels: dict[int, str]
+
+
+def select_to_try(keys: Mapping[str, Any]) -> str:
+    chosen = {ours: next((name for name in names if name in keys), "COLUMN") for ours, names in _LIKELY.items()}
+    columns = ", ".join(ours if theirs == ours else f"{theirs} AS {ours}" for ours, theirs in chosen.items())
+    listed = ", ".join(key[:40] for key in list(keys)[:20]) or "none"
+    return f'Its keys are {listed}. Try --select "SELECT {columns} FROM source"'
+
+
+def has_reply(row: Row) -> bool:
+    """An empty reply is one. A rollout that failed may have none."""
+    failed = bool(row.get("error")) and row.get("prompt") is not None
+    return failed or row.get("completion") is not None or bool(row.get("messages"))
+
+
+def draft_of(row: Row, *, trusted: bool) -> Draft:
+    """A row is `trusted` if it is known to be in our columns, so that what it lacks was really not there."""
+    if not trusted and not has_reply(row):
+        raise ValueError(f"it has neither `completion` nor `messages`. {select_to_try(row)}")
+    prompt, completion, layout = _conversation(row)
+    for message in () if trusted else (*prompt, *completion):
+        if type(message) is dict and _SPEECH.isdisjoint(message) and len(message) > ("role" in message):
+            raise ValueError(f"a message has no `content`, but {', '.join(list(message)[:8])}. {select_to_try(row)}")
+    if not trusted and not prompt and "prompt" not in row and layout != ["messages"]:
+        raise ValueError(f"it has neither `prompt` nor `messages`. {select_to_try(row)}")
+    turns, kernels = [[to_said(message) for message in prompt]], {}
+    for said in map(to_said, completion):
+        turns[-1].append(said)
+        if said.role == "assistant":
+            if code := kernel_of(said):
+                kernels[len(turns)] = code
+            turns.append([])
+    turns = [turn for turn in turns if turn]
+    # Beside a completion, `messages` is only one more field.
+    read = ("messages",) if layout == ["messages"] else ("prompt", "completion")
+    rest = {**{name: value for name, value in row.items() if name not in read}, LAYOUT_KEY: layout}
+    later = [said for turn in turns[1:] for said in turn]
+    if len(later) < FEWEST:
+        return Draft(rest, turns, len(prompt), None, None, kernels)
+    pack = Pack([len(turn) for turn in turns[1:]], [None] * len(turns[1:]), later)
+    blob, whole = pack.blob(), pack.transcript_after([said.message() for said in turns[0]])
+    return Draft(rest, turns[:1], len(prompt), Blob(blob.hash, frame=compress(blob.data or b"")), whole, kernels)
+
+
+def _conversation(row: Row) -> tuple[list[Any], list[Any], list[str]]:
+    """The prompt's messages, the others, and how the row held them, so that an export can hold them so again."""
+    if row.get("completion") is not None or not row.get("messages"):
+        layout = [name for name in ("prompt", "completion") if isinstance(row.get(name), str)]
+        return as_messages(row.get("prompt")), as_messages(row.get("completion"), "assistant"), layout
+    messages = json.loads(row["messages"]) if isinstance(row["messages"], str) else row["messages"]
+    if not isinstance(messages, list):
+        raise ValueError("`messages` is not a list")
+    replies = (n for n, message in enumerate(messages) if type(message) is dict and message.get("role") == "assistant")
+    asked = next(replies, len(messages))
+    return messages[:asked], messages[asked:], ["messages"]
+
+
+def reward_in(row: Row) -> float | None:
+    """An exported row's `reward` is a judgment, and the one that it was saved with is beside it."""
+    given = row.get("recorded_reward" if "recorded_reward" in row and "unknown_reason" in row else "reward")
+    try:
+        return float(given) if isinstance(given, str) else as_number(given)
+    except ValueError:
+        return None
+
+
+def step_in(row: Row) -> int | None:
+    step = row.get("step")
+    step = int(step) if isinstance(step, str) and step.isdecimal() else step
+    return int(step) if type(step) in (int, float) and 0 <= step < 2**62 and step == int(step) else None
+
+
+def events_of(draft: Draft, started: Mapping[str, Any], saved_at: float | None) -> Iterator[ev.Event]:
+    """`started` has the ids, origin and part."""
+    row = draft.row
+    transcript = Transcript(started["run_id"], started["rollout_id"], answer=row.get("answer"))
+    turns = [[said.message() for said in turn] for turn in draft.turns]
+    task = data_blob({name: row.get(name) for name in TASK})
+    # The old `id` is not an example's: it spans different prompts in most runs.
+    example = row.get("example_id")
+    if example is None:
+        asked = turns[0][: draft.asked] if turns else ()
+        example = derive_id(*(message.digest for message in asked), task and task.hash)[:16]
+    name = problem_name_in(row.get("info")) or problem_name_in({"name": row.get("problem_name")})
+    began = as_number(row.get("happened_at")) or (numbers_in(row.get("timing")) or {}).get("start_time") or saved_at
+    yield ev.RolloutStarted(**started, example=str(example), problem_name=name, task=task, happened_at=began)
+    for number, turn in enumerate(turns, 1):
+        yield from transcript.turn(turn)
+        if number in draft.kernels:
+            yield transcript.submission(draft.kernels[number], transcript.reference)
+    if draft.pack and draft.transcript:
+        yield ev.TurnsPacked(**transcript.ids, first_seq=len(turns[0]), pack=draft.pack, transcript=draft.transcript)
+        for number in (number for number in draft.kernels if number > 1):
+            yield transcript.submission(draft.kernels[number], transcript.reference, number)
+    yield _finished(row, transcript)
+    yield from _grouped(row, transcript, str(example))
+
+
+def _finished(row: Row, transcript: Transcript) -> ev.RolloutFinished:
+    nested = isinstance(row.get("metrics"), dict)
+    flat = {k: v for k, v in row.items() if k not in _NOT_METRICS and type(v) in (int, float)}
+    metrics = numbers_in(row["metrics"] if nested else flat)
+    used, error = numbers_in(row.get("token_usage")) or {}, row.get("error")
+    tokens = {k: int(used[k]) for k in ("input_tokens", "output_tokens") if math.isfinite(used.get(k, math.nan))}
+    if isinstance(error, dict):
+        error = error.get("error_chain_repr") or error.get("error") or (canonical_json(error) if error else None)
+    return transcript.finished(
+        "cancelled" if row.get("status") == "cancelled" else "error" if error else "completed",
+        error=scrub_text(str(error))[:4000] if error else None,
+        stop_condition=None if row.get("stop_condition") is None else str(row["stop_condition"]),
+        usage=ev.Usage(**tokens) if tokens else None,
+        reward=reward_in(row),
+        base_reward=as_number(row.get("base_reward")) if "unknown_reason" in row else None,
+        metrics=metrics,
+        weights=numbers_in(row.get("weights")),
+        truncated=flag_in(row.get("is_truncated")),
+        extra=_rest_of(row, metrics),
+    )
+
+
+def _rest_of(row: Row, metrics: dict[str, float] | None) -> Blob | None:
+    """Every field that no event holds just as it was."""
+    held = {name for name in TASK if row.get(name) not in (None, "", {}, [])}
+    held |= {"reward"} if type(row.get("reward")) is float and "unknown_reason" not in row else set()
+    held |= {"metrics"} if metrics and row.get("metrics") == metrics else set()
+    held |= set() if row[LAYOUT_KEY] else {LAYOUT_KEY}
+    rest = {name: scrub(v) if name.startswith("error") else v for name, v in row.items() if name not in held}
+    return data_blob(rest, keep_empty=True)
+
+
+def _grouped(row: Row, transcript: Transcript, example: str) -> Iterator[ev.RolloutGrouped]:
+    step, group = step_in(row), row.get("group_id")
+    if step is None and group is None:
+        return
+    told: Row = {"group_id": f"{transcript.ids['run_id']}/{example if group is None else group}"}
+    if step is not None:
+        split = "eval" if row.get("split") == "eval" else "train"
+        # A trainer may number its groups afresh at each step.
+        told = {"group_id": f"{told['group_id']}/{split}/{step}", "step": step, "branch": 0, "split": split}
+        told["trained_step"] = step if split == "train" else None
+    advantage = as_number(row.get("recorded_advantage" if "unknown_reason" in row else "advantage"))
+    yield ev.RolloutGrouped(**transcript.ids, **told, advantage=advantage)

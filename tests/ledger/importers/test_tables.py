@@ -1,0 +1,271 @@
+"""Tables of rollouts: chat rows, TRL, verl, NeMo Gym, and anything else through --select."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zstandard
+
+from ledger import files
+from ledger.events import encoding
+
+GROUPS = "SELECT step, recorded_reward, advantage FROM rollouts JOIN advantages USING (rollout_id) ORDER BY position"
+SAID = "SELECT role, content, reasoning, tool_calls, tool_call_id FROM messages ORDER BY rollout_id, seq"
+
+
+def save(name, rows):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    if name.endswith(".parquet"):
+        pq.write_table(pa.Table.from_pylist(rows), name)
+    else:
+        Path(name).write_text("".join(f"{row if isinstance(row, str) else json.dumps(row)}\n" for row in rows))
+    return name
+
+
+def chat(reply, reward, **more):
+    return {
+        "messages": [{"role": "user", "content": "q"}, {"role": "assistant", "content": reply}],
+        "reward": reward,
+        **more,
+    }
+
+
+@pytest.mark.parametrize("name", ["run.jsonl", "run.parquet"])
+def test_chat_rows_keep_their_replies_and_a_group_is_within_its_step(cli, sql, name):
+    rows = [chat(f"a{n}", reward, group_id=0, step=n // 2) for n, reward in enumerate([1.0, 0.0, 4.0, 2.0])]
+    assert cli("import", save(name, rows)).status == 0
+    assert sql(GROUPS) == [(0, 1, 0.5), (0, 0, -0.5), (1, 4, 1), (1, 2, -1)]
+    assert sql("SELECT list(content ORDER BY content) FROM messages WHERE seq = 1") == [(["a0", "a1", "a2", "a3"],)]
+    assert sql("SELECT kind FROM runs") == [("train",)]
+
+
+def test_a_table_of_two_models_ranks_them_apart(cli, sql):
+    cli(
+        "import",
+        save("run.jsonl", [chat("a", 1, model="one"), chat("b", 0, model="two"), chat("c", "0.5", model="two")]),
+    )
+    assert sql("SELECT model, rollouts, mean_reward FROM leaderboard ORDER BY 1") == [("one", 1, 1), ("two", 2, 0.25)]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"question": "q", "response": "a", "reward": 1},
+        {"prompt": "q", "response": "a", "reward": 1},
+        {"question": "q", "completion": "a", "reward": 1},
+        {"messages": [{"from": "human", "value": "q"}], "reward": 1},
+    ],
+)
+def test_rows_whose_words_cannot_be_found_are_refused_with_a_query_to_try(cli, row):
+    ran = cli("import", save("run.jsonl", [row]))
+    assert (ran.status, ", ".join(row) in ran.err, '--select "SELECT' in ran.err) == (2, True, True)
+    assert not Path("ledger.db").exists()
+
+
+def test_the_query_that_is_suggested_works_and_a_bad_line_costs_only_itself(cli, sql):
+    rows = [{"question": "2024-01-01T10:00:00Z", "response": "a", "score": "0.5"}, "{", {"question": "q", "score": 1}]
+    query = cli("import", save("run.jsonl", rows)).err.split('"')[1]
+    ran = cli("import", "run.jsonl", "--select", query, "--format", "json")
+    assert [(each["rollouts"], each["rejected"]) for each in ran.json] == [(1, 2)]
+    assert sql("SELECT content, reward FROM messages JOIN rewards USING (rollout_id) ORDER BY seq") == [
+        ("2024-01-01T10:00:00Z", 0.5),
+        ("a", 0.5),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.csv", 'q;a;s\r\n007;"x;y";2\r\n'),
+        ("t.json", '[\n {"q": "007", "a": "x;y", "s": 2}\n]'),
+        ("t[1].jsonl", '{"q": "007", "a": "x;y", "s": 2}'),
+    ],
+)
+def test_a_query_reads_any_table(cli, sql, name, text):
+    Path(name).write_text(text, encoding="utf-16")
+    assert cli("import", name, "--select", "q AS prompt, a AS completion, s / 4 AS reward").status == 0
+    assert sql("SELECT content, reward FROM messages JOIN rewards USING (rollout_id) ORDER BY seq") == [
+        ("007", 0.5),
+        ("x;y", 0.5),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("query", "complaint"),
+    [
+        ("SELECT nope FROM source", "columns are messages, reward"),
+        ("SELECT 1; SELECT 2", "one SELECT"),
+        ("SELECT reward FROM source", "neither"),
+    ],
+)
+def test_a_bad_query_names_the_cause(cli, query, complaint):
+    ran = cli("import", save("run.jsonl", [chat("a", 1)]), "--select", query)
+    assert (ran.status, complaint in ran.err) == (2, True)
+
+
+def test_thinking_and_tools_in_parts_are_read_and_text_parts_stay_apart(cli, sql):
+    said = [
+        {"type": "thinking", "thinking": "hm"},
+        {"type": "text", "text": "one"},
+        {"type": "text", "text": "two"},
+        {"type": "tool_use", "id": "c", "name": "sh", "input": {"x": 1}},
+    ]
+    result = [{"type": "tool_result", "tool_use_id": "c", "content": [{"type": "text", "text": "ok"}]}]
+    cli(
+        "import",
+        save(
+            "run.jsonl",
+            [{"messages": [{"role": "assistant", "content": said}, {"role": "user", "content": result}], "reward": 1}],
+        ),
+    )
+    assert sql(SAID) == [
+        ("assistant", "one\ntwo", "hm", '[{"arguments":{"x":1},"id":"c","name":"sh"}]', None),
+        ("tool", "ok", None, None, "c"),
+    ]
+
+
+def trl_step(step, weight=1.0):
+    scores = [(1.0, 0.0), (0.0, 1.0), (1.0, float("nan")), (0.0, 0.0)]
+    totals = [right + weight * (tidy == 1) for right, tidy in scores]
+    rows = [
+        {
+            "step": step,
+            "prompt": "q",
+            "completion": f"a{n}",
+            "right": right,
+            "tidy": tidy,
+            "advantage": totals[n] - sum(totals) / 4,
+        }
+        for n, (right, tidy) in enumerate(scores)
+    ]
+    save(f"out/completions/completions_{step:05d}.parquet", rows)
+
+
+def test_trls_folder_is_one_run_that_grows(cli, sql):
+    trl_step(1)
+    first = cli("import", "out", "--format", "json").json
+    trl_step(2)
+    (again,) = cli("import", "out", "--format", "json").json
+    assert (again["run_id"], again["new_rollouts"]) == (first[0]["run_id"], 4)
+    assert sql(GROUPS)[4:] == [(2, 1, 0.25), (2, 1, 0.25), (2, 1, 0.25), (2, 0, -0.75)]
+    assert sql(
+        "SELECT count(*) FROM rollouts JOIN advantages USING (rollout_id) WHERE given_advantage = advantage"
+    ) == [(8,)]
+
+
+def test_trls_rewards_are_unknown_if_it_weighted_them(cli, sql):
+    trl_step(1, weight=0.2)
+    assert "do not follow the sum of right, tidy" in cli("import", "out").err
+    assert sql("SELECT count(*), count(reward) FROM rewards") == [(4, 0)]
+
+
+def test_verls_dumps_are_one_run_and_validation_is_not_training(cli, sql):
+    for folder in ("exp/rollouts", "exp/val"):
+        for step in (9, 10):
+            more = {"reward": 3} if folder.endswith("val") else {}
+            save(
+                f"{folder}/{step}.jsonl",
+                [
+                    {"input": "q", "output": f"a{n}", "gts": "4", "score": n, "step": step, "acc": 1.0, **more}
+                    for n in (0, 1)
+                ],
+            )
+    assert [each["rollouts"] for each in cli("import", "exp", "--format", "json").json] == [4, 4]
+    assert sql(GROUPS)[:5] == [(9, 0, -0.5), (9, 1, 0.5), (10, 0, -0.5), (10, 1, 0.5), (9, 3, 0)]
+    assert sql("SELECT DISTINCT split, answer FROM rollouts JOIN rollout_details USING (rollout_id) ORDER BY 1") == [
+        ("eval", "4"),
+        ("train", "4"),
+    ]
+
+
+def test_nemo_gyms_items_become_messages(cli, sql):
+    output = [
+        {"type": "reasoning", "summary": [{"type": "summary_text", "text": "hm"}]},
+        {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c", "output": "7"},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "7!"}]},
+    ]
+    cli(
+        "import",
+        save(
+            "run.jsonl",
+            [{"responses_create_params": {"input": "q"}, "response": {"model": "m", "output": output}, "reward": 1}],
+        ),
+    )
+    assert sql(SAID) == [
+        ("user", "q", None, None, None),
+        ("assistant", None, "hm", '[{"arguments":"{}","id":"c","name":"f"}]', None),
+        ("tool", "7", None, None, "c"),
+        ("assistant", "7!", None, None, None),
+    ]
+    assert sql("SELECT model FROM runs") == [("m",)]
+
+
+@pytest.mark.skipif("NEMO_GYM" not in os.environ, reason="$NEMO_GYM does not name a checkout of NVIDIA-NeMo/Gym")
+@pytest.mark.parametrize("server", ["code_gen", "example_multi_step"])
+def test_nemo_gyms_own_rollouts_import_as_a_plain_count_of_them_gives(cli, sql, server):
+    path = Path(os.environ["NEMO_GYM"], "resources_servers", server, "data/example_rollouts.jsonl")
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    kinds = [item["type"] for row in rows for item in row["response"]["output"]]
+    inputs = [row["responses_create_params"]["input"] for row in rows]
+    cli("import", path)
+    assert sql("SELECT list(recorded_reward ORDER BY position), count(DISTINCT group_id) FROM rollouts") == [
+        ([row["reward"] for row in rows], len(set(map(json.dumps, inputs))))
+    ]
+    counts = "SELECT count(*) FILTER (role IN ('system', 'user')), count(*) FILTER (role = 'tool'), count(content) FILTER (role = 'assistant'), coalesce(sum(json_array_length(tool_calls)), 0) FROM messages"
+    assert sql(counts) == [
+        (sum(map(len, inputs)), *map(kinds.count, ("function_call_output", "message", "function_call")))
+    ]
+
+
+def test_a_row_past_a_limit_is_rejected_by_line_and_the_rest_comes_in(cli, sql, monkeypatch):
+    monkeypatch.setattr(files, "_PIECE", 1000)
+    monkeypatch.setattr(files, "LONGEST_LINE", 3 * 2**20)
+    monkeypatch.setattr(encoding, "LARGEST_PAYLOAD", 2**20)
+    rows = [chat("a" * 5000, 1), chat("b" * 4 * 2**20, 1), chat("c", 1, stop_condition="s" * 2**21), chat("d", 1)]
+    assert cli("import", save("run.jsonl", rows)).status == 0
+    assert sql("SELECT place, regexp_extract(reason, 'longer than|the limit is') FROM rejected_lines ORDER BY 1") == [
+        ("2", "longer than"),
+        ("3", "the limit is"),
+    ]
+    assert sql("SELECT length(content) FROM messages WHERE seq = 1 ORDER BY 1") == [(1,), (5000,)]
+
+
+def test_importing_again_repairs_missing_metadata_and_retires_a_line_that_was_completed(cli, sql):
+    rows = [chat("a", 1), chat("b", 0)]
+    cli("import", save("run/results.jsonl", [rows[0], json.dumps(rows[1])[:20]]))
+    cli("import", "run")
+    assert sql("SELECT env, (SELECT count(*) FROM rejected_lines) FROM runs") == [("unknown", 1)]
+    Path("run/metadata.json").write_text('{"env": "sums", "model": "m"}')
+    cli("import", save("run/results.jsonl", rows))
+    assert sql("SELECT env, model, rollouts, (SELECT count(*) FROM rejected_lines) FROM leaderboard") == [
+        ("sums", "m", 2, 0)
+    ]
+    assert cli("import", "run", "--format", "json").json[0]["new_events"] == 0
+
+
+def test_a_tree_gives_its_runs_and_not_its_data_sets(cli):
+    save("tree/data.jsonl", [{"messages": chat("a", 1)["messages"]}])
+    Path("tree/run.jsonl.zst").write_bytes(zstandard.compress(json.dumps(chat("a", 1)).encode()))
+    ran = cli("import", "tree", "--format", "json")
+    assert ([Path(each["path"]).name for each in ran.json], "data.jsonl" in ran.err) == (["run.jsonl.zst"], True)
+
+
+def test_another_package_adds_an_importer(sql):
+    Path("mine-1.dist-info").mkdir()
+    Path("mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
+    Path("mine-1.dist-info/entry_points.txt").write_text("[ledger.importers]\nmine = mine\n")
+    page = (Path(__file__).parents[3] / "docs/contributing.md").read_text()
+    Path("mine.py").write_text(
+        next(block for block in page.split("```py\n") if "def recognise" in block).split("```")[0]
+    )
+    Path("a.qa").write_text("2 + 2?\t4\t1\n")
+    subprocess.run(
+        [Path(sys.executable).with_name("ledger"), "import", "a.qa"], env={**os.environ, "PYTHONPATH": "."}, check=True
+    )
+    assert sql("SELECT env, rollouts, mean_reward FROM leaderboard") == [("quiz", 1, 1)]
