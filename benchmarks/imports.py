@@ -1,6 +1,6 @@
 """Import's peak memory as a file or a training run grows, and the cost of following one more step.
 
-python -m benchmarks.imports
+python -m benchmarks.imports [files] [stream] [steps]
 """
 
 import itertools
@@ -21,7 +21,7 @@ from ledger.store import Store
 from ledger.watch import StepWatcher
 from tests import prime_rl
 
-STEPS, GROUPS, GROUP = 500, 16, 8
+STEPS, GROUPS, GROUP = 500, int(os.environ.get("GROUPS_PER_STEP", "16")), 8
 # About 4 kB of code.
 BODY = "".join(f"    value_{n} = {n} * {n} + 1\n" for n in range(140))
 
@@ -66,39 +66,57 @@ def write_step(folder, step):
         prime_rl.checkpoint(folder, step)
 
 
-def follow(folder):
-    """Yields the seconds to import, scan and rate each step, as `--follow --detector dataflow@1` does."""
+def follow(folder, layout):
+    """Yields the CPU seconds to import, scan and rate each step, as `--follow --detector dataflow@1` does.
+
+    Beside each is the cost of a poll that finds nothing. The detector's own process is not counted.
+    """
     store = Store(f"{folder}-followed.db")
     following, watcher = TrainingFolder(Sink(store, folder), following=True), StepWatcher(store, ["dataflow@1"], None)
     with closing(store), closing(watcher):
         for step in itertools.count(1):
-            write_step(folder, step)
-            started = time.perf_counter()
+            write_step(layout(folder), step)
+            started = time.process_time()
             # The second poll finds the step's files still, and reports it.
             (rates,) = [watcher.rates(each) for _ in range(2) for each in following.read()]
-            took = time.perf_counter() - started
+            took = time.process_time() - started
+            assert not [each for _ in range(10) for each in following.read()]
+            idle = (time.process_time() - started - took) / 10
             assert (rates["step"], rates["judged"]) == (step, GROUPS * GROUP)
             if step in (STEPS // 10, STEPS):
-                shutil.copytree(folder, f"{folder}-{step}", copy_function=os.link)
-            yield took
+                shutil.copytree(folder, f"{folder}-{step}")
+            yield took, idle
 
 
-def main():
+def files():
     with tempfile.TemporaryDirectory() as name:
         for megabytes in (100, 1000):
             print(f"{megabytes} MB: {imported(results(Path(name, f'{megabytes}.jsonl'), megabytes * 10**6))}.")
+
+
+def training(layout):
     with tempfile.TemporaryDirectory() as name:
-        long, short = follow(Path(name, "out")), follow(Path(name, "short"))
+        long, short = follow(Path(name, "out"), layout), follow(Path(name, "short"), layout)
         list(itertools.islice(long, STEPS - 4))
         next(short)
         # By turns, steps 2 to 8 of one run and 497 to 503 of the other, so that the machine's drift is in both.
-        early, late = map(median, zip(*itertools.islice(zip(short, long, strict=True), 7), strict=True))
+        both = zip(*itertools.islice(zip(short, long, strict=True), 7), strict=True)
+        (early, early_idle), (late, late_idle) = (map(median, zip(*costs, strict=True)) for costs in both)
         long.close()
         short.close()
         print(f"One more step: {early:.2f} s at step 5 and {late:.2f} s at {STEPS}, so {late / early:.2f}x.")
+        print(f"A poll that finds nothing: {early_idle * 1000:.2f} ms and {late_idle * 1000:.2f} ms.")
         for steps in (STEPS // 10, STEPS):
             print(f"{steps} steps: {imported(Path(name, f'out-{steps}'))}.")
 
 
+PARTS = {
+    "files": files,
+    "stream": lambda: training(lambda folder: prime_rl.Stream(folder, chunk_bytes=20 * 10**6)),
+    "steps": lambda: training(Path),
+}
+
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or PARTS:
+        print(f"{part}:")
+        PARTS[part]()
