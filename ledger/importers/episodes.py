@@ -11,7 +11,7 @@ from typing import Any
 from ledger import events as ev
 from ledger.events.record import derive_id
 from ledger.importers.lines import MISSHAPEN, Line, batches, lines_of, settings_in, why_misshapen
-from ledger.importers.sink import Sink
+from ledger.importers.sink import Sink, require_storable
 from ledger.transcripts.secrets import scrub
 from ledger.transcripts.traces import TraceReader, env_name, get
 from ledger.transcripts.turns import PART_KEY, RUN_KEY, Transcript
@@ -64,7 +64,10 @@ class Episodes:
                 parts = set(self._parts)
                 try:
                     found, made = self._episode(line, held)
-                    events += [*made, *(event for each in found for event in more(each))]
+                    events += [
+                        *require_storable(made, len(line.raw)),
+                        *(event for each in found for event in more(each)),
+                    ]
                     placed += found
                 except MISSHAPEN as error:
                     self._parts = parts

@@ -33,12 +33,10 @@ def recognise(path: Path) -> bool:
     return any(map(KERNEL_FILE.fullmatch, names_in(path)))
 
 
-def read(sink: Sink, advance: Callable[[int], None], baselines: Baselines | None = None) -> None:
-    import_folder(sink, read_folder(sink.path), baselines, advance)
-
-
-def import_folder(sink: Sink, folder: RunFolder, baselines: Baselines | None, advance: Callable[[int], None]) -> None:
-    _Import(sink, folder).run(baselines, advance)
+def read(sink: Sink, advance: Callable[[int], None]) -> None:
+    folder = read_folder(sink.path)
+    sink.size = len(folder.places)
+    _Import(sink, folder).run(sink.options.baselines, advance)
 
 
 class _Import:

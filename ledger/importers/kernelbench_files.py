@@ -13,6 +13,7 @@ from ledger.events import Finding
 from ledger.events.executions import Outcome
 from ledger.events.record import sha256
 from ledger.files import read_text
+from ledger.importers.documents import object_in
 
 RESULTS = "eval_results.json"
 CONFIG = "generation_config.yaml"
@@ -101,7 +102,7 @@ def read_folder(path: Path) -> RunFolder:
             f"{path} holds kernels of several levels, and {RESULTS} does not say which it is about. "
             f"Give `level:` in {CONFIG}, or keep each level in its own folder."
         )
-    for key, value in _read_object(path / RESULTS).items():
+    for key, value in object_in(path / RESULTS).items():
         for entry in value if isinstance(value, list) else [value]:
             try:
                 place, evaluation = _evaluation(level, key, entry)
@@ -203,7 +204,7 @@ class Baselines:
 
 def read_baselines(path: Path) -> Baselines:
     """`{"level1": {"1_name.py": {"mean": ms, "hardware": name}}}`, as KernelBench's timing script writes it."""
-    document = _read_object(path)
+    document = object_in(path)
     times, unusable = {}, []
     for level_key, problems in document.items():
         level = re.fullmatch(r"level[_ ]?(\d{1,9})", level_key.strip(), re.IGNORECASE)
@@ -220,17 +221,6 @@ def read_baselines(path: Path) -> Baselines:
             '{"level1": {"1_name.py": {"mean": 2.66, "hardware": "NVIDIA H100 PCIe"}}}, with times in milliseconds.'
         )
     return Baselines(sha256(json.dumps(document, sort_keys=True)), times, unusable)
-
-
-def _read_object(path: Path) -> dict[str, Any]:
-    text = read_text(path)
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from None
-    if not isinstance(document, dict):
-        raise InputError(f"{path} should hold one JSON object, not a {type(document).__name__}.")
-    return document
 
 
 class _ConfigLoader(yaml.SafeLoader):

@@ -1,6 +1,6 @@
 """prime-rl's output folder, read as it grows. Only its files know a rollout's step, group and advantage."""
 
-import logging
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,10 @@ from ledger.importers.sink import Sink
 from ledger.importers.tails import Chunks, has_stream
 from ledger.transcripts.traces import get
 
-__all__ = ["LAYOUT", "OWN_FOLDERS", "Step", "TrainingFolder", "read", "recognise", "root_of", "steps_in"]
+__all__ = ["LAYOUT", "OWNS", "Step", "TrainingFolder", "read", "recognise", "root_of", "steps_in"]
 
-log = logging.getLogger("ledger")
 LAYOUT = "monitors/file/traces/stream or rollouts/step_N"
-# A search for other runs need not look in these.
-OWN_FOLDERS = ("rollouts", "monitors", "checkpoints", "broadcasts", "weights")
+OWNS = re.compile("rollouts|monitors|checkpoints|broadcasts|weights|configs")
 
 
 def recognise(path: Path) -> bool:
@@ -35,14 +33,11 @@ def root_of(path: Path) -> Path | None:
     return next((root for root in (path, inner and inner.parent) if root and recognise(root)), None)
 
 
-def read(
-    sink: Sink,
-    advance: Callable[[int], None],
-    parent: str | None = None,
-    each_step: Callable[[Step], None] = lambda _: None,
-) -> None:
-    for step in TrainingFolder(sink, parent).read():
-        each_step(step)
+def read(sink: Sink, advance: Callable[[int], None]) -> None:
+    # A stream does not say how many steps it has, but its last checkpoint comes close.
+    sink.size = len(steps_in(sink.path / "rollouts")) or max(steps_in(sink.path / "checkpoints"), default=1)
+    for step in TrainingFolder(sink, sink.options.parent).read():
+        sink.options.each_step(step)
         advance(1)
     if not sink.rollouts:
         raise InputError(f"{sink.path} is laid out as prime-rl's output, but holds no episode that can be read.")

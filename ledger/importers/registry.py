@@ -10,7 +10,7 @@ from typing import Protocol
 from ledger.importers.sink import Sink
 
 # The first that recognises a path reads it, so the most particular come first.
-_OURS = ("prime_rl", "trl", "verl", "episodes", "results")
+_OURS = ("prime_rl", "kernelbench", "inspect_logs", "atif", "trl", "verl", "episodes", "results")
 
 
 class Importer(Protocol):

@@ -11,7 +11,6 @@ from ledger.errors import InputError
 from ledger.files import read_text
 from ledger.importers import prime_rl
 from ledger.importers.columns import select_to_try
-from ledger.importers.kernelbench import import_folder
 from ledger.importers.kernelbench_files import CONFIG, KERNEL_FILE, RESULTS, read_baselines, read_folder
 from ledger.importers.lines import lines_of
 from ledger.importers.prime_rl import Step
@@ -65,12 +64,7 @@ def import_runs(
             done += amount
             progress(round(100 * (before + min(done / max(sink.size, 1), 1)) / len(found)), 100)
 
-        if saved.format == "kernelbench":
-            import_folder(sink, read_folder(saved.path), baselines, advance)
-        elif saved.format == "prime_rl":
-            prime_rl.read(sink, advance, parent, each_step)
-        else:
-            importers()[saved.format].read(sink, advance)
+        importers()[saved.format].read(sink, advance)
         sink.retire_rejections()
         summaries += sink.summaries()
     return summaries
@@ -97,11 +91,7 @@ def find(path: Path) -> list[Saved]:
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         if saved := _recognised(folder):
             found.append(saved)
-            if (
-                owns := re.compile("|".join(prime_rl.OWN_FOLDERS))
-                if saved.format == "prime_rl"
-                else getattr(importers().get(saved.format), "OWNS", None)
-            ):
+            if owns := getattr(importers()[saved.format], "OWNS", None):
                 subfolders[:], files = (
                     [name for name in names if not owns.fullmatch(name)] for names in (subfolders, files)
                 )
@@ -141,8 +131,6 @@ def _in_a_tree(file: Path, skipped: list[str]) -> list[Saved]:
 
 
 def _recognised(path: Path) -> Saved | None:
-    if path.is_dir() and any(KERNEL_FILE.fullmatch(file.name) for file in path.iterdir()):
-        return Saved(path.resolve(), "kernelbench")
     name = next((name for name, importer in importers().items() if importer.recognise(path)), None)
     return Saved(path.resolve(), name) if name else None
 

@@ -48,6 +48,7 @@ WITH history AS (FROM {{ ref('inherited') }}), firsts AS (
     SELECT
         h.run_id, h.branch, h.exploit, count(DISTINCT x.position) AS lines, bool_or(x.file LIKE 'monitors/%') AS anywhere
     FROM horizons h JOIN {{ ref('lineages') }} l USING (run_id, branch) JOIN {{ ref('stg_import_line_rejected') }} x ON x.run_id = l.source_run_id
+    ANTI JOIN {{ ref('stg_rejection_retired') }} r ON r.rejection = x.id
     -- Nothing says which step a line of the stream was of.
     WHERE x.file LIKE 'monitors/%' OR try_cast(regexp_extract(x.file, 'step_(\d+)/train', 1) AS BIGINT) <= least(h.horizon, l.until_step)
     GROUP BY ALL
