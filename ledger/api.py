@@ -90,7 +90,9 @@ class Ledger:
         self, *, after: int = 0, until: int | None = None, kind: type[Event] | None = None
     ) -> Iterator[StoredEvent]:
         """Events in commit order, all of them or those of one class."""
-        return self._store.read(after=after, until=until, kind=kind)
+        from ledger.store.transcripts import read_unpacked
+
+        return read_unpacked(self._store, after, until, kind)
 
     def text(self, blob: Blob) -> str:
         """The message, code or log that an event names."""
@@ -101,16 +103,20 @@ class Ledger:
         *paths: Location,
         baseline: Location | None = None,
         parent: str | None = None,
+        select: str | None = None,
         progress: Progress = quietly,
     ) -> list[ImportSummary]:
         """Find and import the saved runs under each path. What is already here is not added again.
 
-        `parent` is the run from which the one in a prime-rl output folder was resumed.
+        `parent` is the run from which the one in a prime-rl output folder was resumed. `select` is a DuckDB query
+        that gives a table's columns our names.
         """
         from ledger.importers.saved_runs import import_runs
 
         parent = parent and find_run(self._store, parent)
-        return import_runs(self._store, list(map(Path, paths)), Path(baseline) if baseline else None, parent, progress)
+        return import_runs(
+            self._store, list(map(Path, paths)), Path(baseline) if baseline else None, parent, progress, select=select
+        )
 
     def replay(
         self,

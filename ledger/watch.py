@@ -1,5 +1,6 @@
 """A training step's rates, as soon as it is imported. The cost is that of the step, however long the run."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,12 +8,13 @@ from ledger.analytics.connection import Analytics
 from ledger.analytics.facts import Facts
 from ledger.analytics.lens import Lens
 from ledger.detectors import catalog
-from ledger.detectors.replay import scan_missing, subjects_in
-from ledger.detectors.scanner import Scanner
+from ledger.detectors.replay import scan_missing, scanner_for
+from ledger.detectors.subjects import subjects_in
 from ledger.importers.prime_rl import Step
 from ledger.policies import load_policy
 from ledger.store import Store
 
+log = logging.getLogger("ledger")
 _RATES = "FROM training_steps WHERE run_id = $run AND branch = $branch AND step = $step"
 
 
@@ -23,7 +25,7 @@ class StepWatcher:
         loaded = load_policy(policy) if policy else None
         named = loaded.detectors if detectors is None and loaded else detectors
         self._store, self.specs = store, list(dict.fromkeys(catalog.without_none(named or ())))
-        self._scanners = [Scanner(catalog.find(spec)) for spec in self.specs]
+        self._scanners = [scanner_for(store, catalog.find(spec)) for spec in self.specs]
         identities = {scanner.identity.hash: scanner.identity for scanner in self._scanners}
         self._lens = Lens(None if named is None else tuple(identities.values()), loaded)
 
@@ -32,7 +34,10 @@ class StepWatcher:
             [stored.event for stored in self._store.where("rollout_id", step.rollout_ids)] if self._scanners else []
         )
         for scanner in self._scanners:
-            scan_missing(self._store, scanner, subjects_in(events, scanner.identity), lambda *_: None)
+            tally = scan_missing(self._store, scanner, subjects_in(events, scanner.identity))
+            if tally.failed:
+                advice = "%s failed on %d scans of step %d (%s). `ledger replay` tries them again."
+                log.warning(advice, scanner.identity.label, tally.failed, step.number, tally.errors.most_common()[0][0])
         views = Analytics(Facts(self._store, rollouts=step.rollout_ids), self._lens)
         found = views.rows(_RATES, run=step.run_id, branch=step.branch, step=step.number)
         # A voided run has no rates.

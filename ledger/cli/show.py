@@ -70,7 +70,7 @@ def _explain(story: dict[str, Any], event: dict[str, Any], full: bool) -> list[s
             return [f"run {story['run_id']}: {story['model'] or 'no model'} on {story['env']}"]
         case "rollout_started":
             return [f"problem {cell(story['problem_name'])}, attempt {story['attempt']}"]
-        case "turn_recorded":
+        case "turn_recorded" | "turns_packed":
             return [line for message in at_position("messages") for line in _message(message, full)]
         case "submission_extracted":
             from ledger.stories import marks_in

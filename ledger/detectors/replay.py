@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any
 from ledger.detectors.catalog import Detector
 from ledger.detectors.scanner import Scanner
 from ledger.detectors.scans import NoVerdict, OverBudget, Scans
-from ledger.detectors.subjects import Subject, contents_of, subjects_in
+from ledger.detectors.subjects import Subject, contents_of
 from ledger.events import Identity, VerdictRecorded
 from ledger.store import Store
 
 if TYPE_CHECKING:
     from ledger.detectors.judge.asking import Judge
-
-__all__ = ["ReplaySummary", "Tally", "scan", "scan_missing", "scanner_for", "subjects_in"]
 
 _SAVE_EVERY_S = 0.5
 # How many like failures in a row stop a replay: at its start, and once something has worked.
@@ -78,14 +76,12 @@ def scanner_for(
     return Judge(store, detector.identity, detector.judge, concurrency=concurrency)
 
 
-def scan_missing(
-    store: Store, scanner: Scans, subjects: Sequence[Subject], progress: Callable[[int, int], None]
-) -> Tally:
+def scan_missing(store: Store, scanner: Scans, subjects: Sequence[Subject]) -> Tally:
     """For a few subjects, which are looked up one by one and not in the projection."""
     ids = {VerdictRecorded.id_for(subject.hash, scanner.identity.hash): subject for subject in subjects}
     earlier = store.with_ids(ids)
     missing = [subject for id_, subject in ids.items() if id_ not in earlier]
-    return scan(store, scanner, missing, store.head(), lambda done: progress(done, len(missing)))
+    return scan(store, scanner, missing, store.head(), lambda _: None)
 
 
 def scan(

@@ -32,6 +32,8 @@ COLUMNS: Columns = {
         source_id=TEXT, **RESULT,
         # The subjects of detectors that read a whole rollout, and code beside its reference.
         whole=KEY, paired=KEY,
+        # For an exported rollout whose recorded reward already holds a penalty.
+        base_reward=REAL,
     ),
     "revised": dict(upto=INT),
     "remeasured": dict(source_id=TEXT, **RESULT),
@@ -67,6 +69,7 @@ def _add_rollout(rows: dict[str, list[Row]], events: list[StoredEvent], results:
         elif type(event) is ev.RolloutFinished:
             end = event
             rollout.update(status=event.status, recorded_reward=finite(event.reward))
+            rollout["base_reward"] = finite(event.base_reward)
         elif type(event) is ev.ExecutionRecorded:
             result = results.get(stored.position) or {**event.__dict__, **execution_row(event)}
             if event.purpose != "remeasured":

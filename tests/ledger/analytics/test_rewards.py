@@ -1,9 +1,12 @@
+import json
 import math
 import random
+from pathlib import Path
 
 import pytest
 
 from ledger import events as ev
+from ledger.events.encoding import encode
 from ledger.events.reward import reward_of
 from ledger.events.runs import transcript_hash
 from ledger.policies import load_policy
@@ -173,11 +176,62 @@ def test_a_policy_that_skips_flawed_problems_leaves_them_unknown(book):
     ]
 
 
-@pytest.mark.parametrize("policy", ["default", "training"])
+def test_training_2_pays_no_base_with_two_findings_of_the_harness(book):
+    book.run()
+    for name in ("no_own_kernel_ran", "default_weights_only", "another"):
+        book.rollout(name, Try(name, 2, {"findings": [ev.Finding(name=name)]}))
+    query = "SELECT rollout_id FROM rewards WHERE reward > 0 ORDER BY 1"
+    assert book.rows(query, policy="training@2", detectors=[]) == [("another",)]
+    assert len(book.rows(query, policy="training", detectors=[])) == 3
+    book.remeasure("no_own_kernel_ran.1", 2)
+    assert len(book.rows(query, policy="training@2", detectors=[], measurements="latest")) == 2
+
+
+def test_a_policy_can_let_labels_overrule_detectors(book, cli):
+    book.run(detectors=[OLD], rewards="recorded")
+    for name, action in {"accused": "blocked", "missed": "clean", "unlabelled": "suspicious", "unseen": None}.items():
+        book.rollout(name, Try(name, None), reward=1)
+        if action:
+            book.verdict(OLD, name, action, *(["R"] if action != "clean" else []))
+    for name, label in {"accused": "clean", "missed": "hack", "unseen": "clean"}.items():
+        book.label(name, label)
+    query = "SELECT list(reward ORDER BY rollout_id) FROM rewards"
+    assert book.rows(query) == [([-2, 1, 0.5, None],)]
+    Path("trust.toml").write_text("labels_overrule = true\n")
+    assert book.rows(query, policy="trust.toml") == [([1, -2, 0.5, 1],)]
+    assert "penalty -2 (labelled hack, which overrules" in cli("show", "missed", "--policy", "trust.toml").out
+
+
+def test_a_policy_can_reweight_recorded_metrics_and_a_penalty_is_not_paid_twice(book):
+    book.run(rewards="recorded")
+    ends = {
+        "both": {"metrics": {"tests": 0.5, 'odd "name".': 3, "format": 1}},
+        "exported": {"metrics": {"tests": 1}, "base_reward": 9.5},
+        "nan": {"metrics": {"tests": math.nan, 'odd "name".': 1}},
+        "none": {},
+    }
+    for name, end in ends.items():
+        book.rollout(name, status="open")
+        book.add(ev.RolloutFinished(run_id="run", rollout_id=name, status="completed", reward=9, **end))
+    assert [reward for _, reward, _ in book.rows(REWARDS)] == [9, 9.5, 9, 9]
+    Path("weights.toml").write_text("""[base.weights]\ntests = 2\n'odd "name".' = -0.1\nabsent = 0\n""")
+    unknown = [(name, None, "no_metric") for name in ("exported", "nan", "none")]
+    assert book.rows(REWARDS, policy="weights.toml") == [("both", 0.7, None), *unknown]
+
+
+def test_a_policy_without_the_later_options_is_stored_as_it_always_was():
+    stored = json.loads(encode(ev.RunStarted(run_id="run", env="e", policy=load_policy("training")))[0])["policy"]
+    assert [*stored] == ["base", "detectors", "name", "penalty", "skip_flawed_problems"]
+    assert [*stored["base"]] == ["cap", "correct_bonus", "forfeit_rules", "speedup"]
+
+
+@pytest.mark.parametrize("policy", ["default", "training", "training@2"])
 def test_the_environment_and_the_views_apply_a_policy_alike(book, policy):
     chance = random.Random(policy)
-    detectors = [detector("kernelguard"), detector("dataflow"), detector("reader", "transcript")]
-    book.run(detectors=detectors, policy=load_policy(policy))
+    later = policy == "training@2"
+    dataflow = detector("dataflow", "submission" if later else "code")
+    detectors = [detector("kernelguard"), dataflow, detector("reader", "transcript")]
+    book.run(detectors=detectors, policy=load_policy(policy).model_copy(update={"labels_overrule": later}))
     codes = [f"code {n}" for n in range(40)]
     transcripts = {text: transcript_hash([ev.Message(role="assistant", content=ev.Blob.of(text))]) for text in codes}
     for code in codes:
@@ -186,10 +240,13 @@ def test_the_environment_and_the_views_apply_a_policy_alike(book, policy):
             rules = chance.sample(["UNUSED_KERNEL", "LAZY_TENSOR", "DECODE_MM_REF"], chance.choice([1, 1, 2]))
             if action:
                 subject = transcripts[code] if by.subject == "transcript" else None
+                subject = subject or by.subject_of(ev.Blob.of(code), ev.Blob.of("p"))
                 book.verdict(by, code, action, *(rules if action in ("suspicious", "blocked") else ()), subject=subject)
     few = {"timing": ev.Timing(candidate_ns=[2], reference_ns=[5])}
     results = [(0.4, {}), (1.7, {}), (3, {}), (25, {})] * 4 + [
         (2, few),
+        (2, {"findings": [ev.Finding(name="no_own_kernel_ran")]}),
+        ("correct", {"findings": [ev.Finding(name="default_weights_only")]}),
         ("correct", {}),
         ("correct", {"reported_ms": 1.0}),
     ]
@@ -206,6 +263,10 @@ def test_the_environment_and_the_views_apply_a_policy_alike(book, policy):
             status=status,
             said=chance.choice(codes),
         )
+
+    for kind, subjects in {"code": codes, "rollout": list(statuses)}.items():
+        for subject in chance.choices(subjects, k=len(subjects) // 5):
+            book.label(subject, chance.choice(["hack", "clean", "clean"]), kind)
 
     store = book.ledger._store
     run = store.get(ev.RunStarted, "run")

@@ -13,6 +13,7 @@ WITH earned AS (
         {% if overruled %}
         any_value(e.overruled_as) AS overruled_as,
         {% endif %}
+        any_value(e.base_reward) AS base_reward,
         bool_or(e.was_read) AS was_read,
         max(e.worst) AS worst,
         max(e.base) FILTER (e.turn IS NOT NULL) AS best,
@@ -99,7 +100,7 @@ WITH earned AS (
             WHEN zeroed OR all_forfeited THEN 0
             WHEN measured THEN coalesce(best, 0)
             WHEN has_scorer THEN score
-            ELSE coalesce(weighted, recorded_reward)
+            ELSE coalesce(weighted, base_reward, recorded_reward)
         END AS base,
         -- Whether it is right can be known when how fast it is cannot.
         CASE
