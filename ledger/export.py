@@ -10,10 +10,10 @@ from ledger.analytics.catalog import query_source
 from ledger.analytics.connection import Analytics
 from ledger.events.encoding import blobs_in
 from ledger.events.packs import Said
+from ledger.parallel import in_threads
 from ledger.store import Store, StoredEvent
 from ledger.store.transcripts import Contents, said_in, without_repeats
 from ledger.store.verify import seal_at
-from ledger.threads import in_threads
 from ledger.transcripts.messages import from_said
 from ledger.transcripts.turns import LAYOUT_KEY, ROLLOUT_KEY, RUN_KEY
 

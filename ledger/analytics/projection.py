@@ -7,11 +7,12 @@ covers that name, is compared each time a query needs it.
 
 import contextlib
 import json
+import os
 import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -25,6 +26,7 @@ from ledger.analytics.tables.values import to_table
 from ledger.errors import LedgerError
 from ledger.events.record import sha256
 from ledger.files import cache_folder
+from ledger.parallel import in_processes
 from ledger.store import Store, StoredEvent
 
 # Segments are aligned blocks of these sizes, so every process cuts a ledger the same way.
@@ -32,6 +34,7 @@ SEGMENT_SIZES = (262_144, 16_384, 1_024, 128)
 _FORMAT = ds.ParquetFileFormat()
 # Text is projected only when a query reads it. Its segments stay smaller, since each is built afresh.
 _TEXT_SIZES = SEGMENT_SIZES[1:]
+_WORTH_PROCESSES = 4
 Range = tuple[int, int]
 
 
@@ -85,7 +88,7 @@ class Projection:
 
     def __init__(self, store: Store, position: int, is_head: bool, progress: Callable[[int, int], None]) -> None:
         self._store, self._position, self._is_head, self._progress = store, position, is_head, progress
-        self._folder = folder_of(store)
+        self._folder, self._has_built_ahead = folder_of(store), False
         self._checksums: dict[str, dict[str, str | None]] = {}
         # A read-only or full disk costs time and memory, not the answer.
         self._unsaved: dict[Range, list[dict[str, pa.Table]]] = {}
@@ -94,6 +97,7 @@ class Projection:
         """None if it has no rows."""
         if name == texts.NAME:
             return self._messages()
+        self._build_ahead()
         fragments, in_memory = [], []
         for span, segment in self._segments.items():
             file = self._file(segment, name) if span not in self._unsaved else False
@@ -112,6 +116,21 @@ class Projection:
         parts += [ds.dataset(in_memory)] if in_memory else []
         return ds.dataset(parts) if parts else None
 
+    def _build_ahead(self) -> None:
+        """Where much is missing, other processes make the segments that the largest are then merged from."""
+        if self._has_built_ahead:
+            return
+        self._has_built_ahead = True
+        lacking = [span for span, segment in self._segments.items() if not (self._folder / segment).exists()]
+        spans = [small for span in lacking for small in _ranges(*span, SEGMENT_SIZES[1:2])]
+        if len(spans) < _WORTH_PROCESSES or not self._is_writable():
+            return
+        missing = [
+            (span, segment) for span, segment in self._names(spans).items() if not (self._folder / segment).exists()
+        ]
+        for until in in_processes(partial(_build_elsewhere, self._store.database.location), missing):
+            self._progress(until, self._position)
+
     def _messages(self) -> ds.Dataset | None:
         fragments, in_memory, done = [], list[pa.Table](), 0
         for span, segment in self._text_segments.items():
@@ -129,6 +148,11 @@ class Projection:
         parts = [ds.FileSystemDataset(fragments, texts.SCHEMA, _FORMAT)] if fragments else []
         parts += [ds.dataset(in_memory)] if in_memory else []
         return ds.dataset(parts) if parts else None
+
+    def _is_writable(self) -> bool:
+        with contextlib.suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+        return os.access(self._folder, os.W_OK)
 
     def _text_tables(self, after: int, until: int) -> Iterator[pa.Table]:
         return texts.tables_of(self._store, self._store.read(after=after, until=until))
@@ -283,6 +307,13 @@ class Projection:
                 ahead = len(parts) != 4 or not parts[2].isdigit() or int(parts[2]) > self._position
                 if entry.name not in wanted and (not ahead or time.time() - entry.stat().st_mtime > 3600):
                     shutil.rmtree(entry, ignore_errors=True)
+
+
+def _build_elsewhere(location: str, job: tuple[Range, str]) -> int:
+    (span, segment), store = job, Store(location)
+    Projection(store, span[1], False, lambda *_: None)._build(span, segment, "events")
+    store.close()
+    return span[1]
 
 
 def _checksum(segment: str, name: str, content: bytes) -> str:

@@ -11,9 +11,9 @@ from ledger.analytics.tables.values import INT, TEXT
 from ledger.events import TurnRecorded, TurnsPacked
 from ledger.events.encoding import blobs_in
 from ledger.events.record import to_text, well_formed
+from ledger.parallel import in_threads
 from ledger.store import Store, StoredEvent
 from ledger.store.transcripts import said_in, without_repeats
-from ledger.threads import in_threads
 
 NAME = "messages"
 TYPES = (TurnRecorded.type, TurnsPacked.type)

@@ -5,13 +5,14 @@ pydantic's own serialiser is not used: it writes NaN as null, and refuses lone s
 
 import json
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 
 from ledger.errors import InputError, LedgerError, unknown_event
 from ledger.events import executions, judgments, runs, training, upkeep, verdicts
-from ledger.events.erasable import Fetch, restore_texts, take_texts
+from ledger.events.erasable import TEXTS, Fetch, restore_texts, take_texts
 from ledger.events.record import Blob, Event, Record, describe_invalid
 
 EVENT_TYPES: dict[tuple[str, int], type[Event]] = {
@@ -102,10 +103,25 @@ def encode(event: Event) -> tuple[str, list[Blob]]:
     return payload, blobs
 
 
-def blobs_in(event: Event) -> list[Blob]:
-    inner = (item for value in event.__dict__.values() if type(value) is tuple for item in value)
-    records = (event, *(item for item in inner if isinstance(item, Record)))
-    return [value for record in records for value in record.__dict__.values() if type(value) is Blob]
+def blobs_in(record: Record) -> list[Blob]:
+    found, fields = [], record.__dict__
+    for name in fields_with_blobs(type(record)):
+        if type(value := fields[name]) is Blob:
+            found.append(value)
+        elif value is not None:
+            for inner in value if type(value) is tuple else (value,):
+                found += [inner] if type(inner) is Blob else blobs_in(inner)
+    return found
+
+
+@cache
+def fields_with_blobs(kind: type[Record]) -> list[str]:
+    def may_hold(annotation: Any) -> bool:
+        if get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Record):
+            return bool(fields_with_blobs(annotation))
+        return annotation is Blob or any(map(may_hold, get_args(annotation)))
+
+    return [name for name, field in kind.model_fields.items() if may_hold(field.annotation)]
 
 
 def _too_deep(fields: dict[str, Any]) -> bool:
@@ -130,12 +146,16 @@ def decode(
     type_: str, version: int, run_id: str | None, rollout_id: str | None, payload: str, fetch: Fetch | None = None
 ) -> Event:
     kind = event_class(type_, version)
-    columns = {name: value for name, value in zip(_COLUMNS, (run_id, rollout_id), strict=True) if value}
     try:
-        fields = {**json.loads(payload), **columns}
-        restore_texts(fields, fetch)
+        fields = json.loads(payload)
+        if run_id:
+            fields["run_id"] = run_id
+        if rollout_id:
+            fields["rollout_id"] = rollout_id
+        if TEXTS in fields:
+            restore_texts(fields, fetch)
         return kind.model_validate(fields if version == kind.version else kind.upgraded(version, fields))
     except ValidationError as error:
         raise LedgerError(f"its payload does not fit {type_}: {describe_invalid(error)}") from None
-    except (TypeError, ValueError, LookupError) as error:
+    except (TypeError, ValueError, LookupError, AttributeError) as error:
         raise LedgerError(f"its payload is not a JSON object: {error}") from None

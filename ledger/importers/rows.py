@@ -27,7 +27,7 @@ from ledger.events.record import derive_id
 from ledger.importers.columns import Draft, Row, draft_of, events_of, reward_in, step_in
 from ledger.importers.lines import MISSHAPEN, Line, why_misshapen
 from ledger.importers.sink import Sink, require_storable
-from ledger.threads import in_threads
+from ledger.parallel import in_threads
 from ledger.transcripts.turns import ROLLOUT_KEY, RUN_KEY
 
 log = logging.getLogger("ledger")

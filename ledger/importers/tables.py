@@ -16,7 +16,7 @@ from ledger.importers.lines import Line, lines_of
 if TYPE_CHECKING:
     import duckdb
 
-_ROWS_TO_TELL = 1000
+_LINES_TO_TELL, _ROWS_TO_TELL = 1000, 20
 # A query that keeps this column lets a bad row be reported by its line.
 _LINE = "ledger_line"
 # Every row is looked at for its types, and text that looks like a date stays text.
@@ -35,7 +35,8 @@ def is_parquet(path: Path) -> bool:
 def first_rows(path: Path, most: int = _ROWS_TO_TELL) -> Iterator[dict[str, Any]]:
     """Enough to tell its format by."""
     lines = rows_in(path, "FROM source LIMIT 20") if is_parquet(path) else lines_of(path, quiet=True)
-    return (line.parsed for line in itertools.islice(lines, most) if isinstance(line.parsed, dict))
+    parsed = (line.parsed for line in itertools.islice(lines, _LINES_TO_TELL))
+    return itertools.islice((row for row in parsed if isinstance(row, dict)), most)
 
 
 def rows_in(path: Path, query: str | None = None) -> Iterator[Line]:

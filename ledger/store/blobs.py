@@ -37,17 +37,18 @@ def unpack(database: Database, rows: dict[str, Any]) -> dict[str, bytes | None]:
     outer = {**blob_rows(database, {row.within for row in rows.values() if row.within} - rows.keys()), **rows}
     decompressor, found = zstandard.ZstdDecompressor(), dict[str, bytes | None]()
     for name, row in rows.items():
-        if not row.data and row.within is None:
+        _, within, stored = row
+        if not stored and within is None:
             found[name] = None
             continue
         try:
-            frame = outer[row.within or name].data
+            frame = outer[within].data if within else stored
             # A damaged header could ask for any amount of memory.
             if zstandard.frame_content_size(frame) > 2**30:
                 continue
             data = decompressor.decompress(frame, allow_extra_data=False)
-            if row.within:
-                start, length = map(int, row.data.split(b":"))
+            if within:
+                start, length = map(int, stored.split(b":"))
                 data = data[start : start + length]
         except (zstandard.ZstdError, KeyError, TypeError, ValueError):
             continue

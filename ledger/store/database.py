@@ -195,8 +195,9 @@ def _parse(location: str) -> Path | sa.URL:
 
 def _connect_sqlite(path: Path) -> sqlite3.Connection:
     # `rw` never creates the file. Even a reader of a WAL database must make files beside it, so on a
-    # read-only disk, where there is no log to miss, it is told that nothing can change.
-    frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    # read-only disk, where there is no log to miss, it is told that nothing can change. So is the reader of a
+    # read-only file, whose side files would be read-only too, and would block writes once the file no longer did.
+    frozen = not (os.access(path.parent, os.W_OK) and os.access(path, os.W_OK)) and not Path(f"{path}-wal").exists()
     uri = f"{path.as_uri()}?{'immutable=1' if frozen else 'mode=rw'}"
     connection = sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
     try:

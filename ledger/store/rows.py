@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -56,10 +56,10 @@ def insert(connection: sa.Connection, table: sa.TableClause, rows: Sequence[Sequ
 
 
 @cache
-def _decoder() -> Callable[..., "Event"]:
-    from ledger.events.encoding import decode
+def _encoding() -> Any:
+    from ledger.events import encoding
 
-    return decode
+    return encoding
 
 
 class StoredEvent:
@@ -90,7 +90,7 @@ class StoredEvent:
     def event(self) -> "Event":
         if self._event is None:
             try:
-                self._event = _decoder()(
+                self._event = _encoding().decode(
                     self.type, self.version, self.run_id, self.rollout_id, self.payload, self._fetch
                 )
             except LedgerError as error:
@@ -117,9 +117,7 @@ class StoredEvent:
     @property
     def blob_hashes(self) -> list[str]:
         """Of every blob that it names."""
-        from ledger.events.encoding import blobs_in
-
-        return [*(blob.hash for blob in blobs_in(self.event)), *self.erasable_blobs]
+        return [blob.hash for blob in _encoding().blobs_in(self.event)] + self.erasable_blobs
 
     def standing_for(self, event: "Event", payload: str) -> "StoredEvent":
         """Another event in this one's place."""

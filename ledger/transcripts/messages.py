@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Mapping
+from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any
 
 from ledger.events import Message
@@ -11,6 +12,7 @@ from ledger.events.packs import Said
 from ledger.events.record import to_bytes, to_text
 
 _KNOWN = {"role", "content", "tool_calls", "tool_call_id", "reasoning_content", "reasoning"}
+_ORDINARY = {"role", "content", "tool_calls", "tool_call_id"}
 # The types of content parts, as Anthropic, OpenAI, Mistral and Inspect name them.
 _THINKING = {"thinking", "reasoning", "redacted_thinking"}
 _THOUGHT_FIELDS = ("thinking", "reasoning", "text", "content", "summary")
@@ -51,6 +53,28 @@ def to_message(raw: Any) -> Message:
 
 
 def to_said(raw: Any) -> Said:
+    return (type(raw) is dict and _ordinary(raw)) or _any_message(raw)
+
+
+def _ordinary(raw: dict[str, Any]) -> Said | None:
+    """The same for plain text and OpenAI's own tool calls, which is nearly every message, in a third of the time."""
+    role, content, call_id, calls = raw.get("role"), raw.get("content"), raw.get("tool_call_id"), raw.get("tool_calls")
+    if not (_ORDINARY.issuperset(raw) and type(role) is type(content) is str and role and content):
+        return None
+    try:
+        if calls:
+            each = (
+                f'{{"arguments":{_quoted(call["function"]["arguments"])},"id":{_quoted(call["id"])},'
+                f'"name":{_quoted(call["function"]["name"])}}}'
+                for call in calls
+            )
+            calls = f"[{','.join(each)}]".encode()
+        return Said(role, None if call_id is None else str(call_id), content.encode(), None, calls or None, None, None)
+    except (TypeError, LookupError, UnicodeEncodeError):
+        return None
+
+
+def _any_message(raw: Any) -> Said:
     fields = raw if type(raw) is dict else _fields(raw)
     if isinstance(fields, str):
         fields = {"content": fields}

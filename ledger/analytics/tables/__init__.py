@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from functools import cache
 
 import pyarrow as pa
 
@@ -27,19 +28,22 @@ _DERIVED = {**runs.DERIVED, **executions.DERIVED, **verdicts.DERIVED}
 def rows_of(stored_events: Iterable[StoredEvent]) -> dict[str, list[Row]]:
     rows: dict[str, list[Row]] = defaultdict(list)
     blobs: dict[str, int] = {}
+    # The events of one commit share their time.
+    time_of = cache(lambda text: datetime.fromisoformat(text[:-1]))
     for stored in stored_events:
-        place = {"position": stored.position, "recorded_at": datetime.fromisoformat(stored.recorded_at[:-1])}
-        named = {"id": stored.id, "type": stored.type, "version": stored.version, "hash": stored.hash}
-        rows["events"].append({**named, "run_id": stored.run_id, "rollout_id": stored.rollout_id, **place})
-        event = stored.event
-        for name in stored.blob_hashes if type(event) is not ev.TurnsPacked else ():
-            blobs.setdefault(name, stored.position)
-        if stored.type in SCHEMAS:
+        event, kind, position, at = stored.event, stored.type, stored.position, time_of(stored.recorded_at)
+        named = {"id": stored.id, "type": kind, "version": stored.version, "hash": stored.hash}
+        named.update(run_id=stored.run_id, rollout_id=stored.rollout_id, position=position, recorded_at=at)
+        rows["events"].append(named)
+        for name in stored.blob_hashes if kind != ev.TurnsPacked.type else ():
+            blobs.setdefault(name, position)
+        if kind in SCHEMAS:
             fields = fields_of(event)
-            for derived in _DERIVED[stored.type](event) if stored.type in _DERIVED else [{}]:
-                rows[stored.type].append({**fields, **derived, **place})
-        if isinstance(event, ev.TurnRecorded) and event.first_seq == 0 and event.turn == 1:
-            rows["openings"].append({**place, "rollout_id": event.rollout_id, "prompt_key": runs.prompt_key(event)})
+            fields.update(position=position, recorded_at=at)
+            rows[kind] += [fields | derived for derived in _DERIVED[kind](event)] if kind in _DERIVED else [fields]
+        if type(event) is ev.TurnRecorded and event.first_seq == 0 and event.turn == 1:
+            opening = {"position": position, "rollout_id": event.rollout_id, "prompt_key": runs.prompt_key(event)}
+            rows["openings"].append(opening)
     verdicts.add_summaries(rows)
     executions.add_summaries(rows)
     rows["blobs"] = [{"position": position, "hash": name} for name, position in blobs.items()]

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from ledger import events as ev
-from ledger.events.encoding import canonical_json
+from ledger.events.encoding import canonical_json, fields_with_blobs
 from ledger.events.record import derive_id, well_formed
 
 TEXT, INT, REAL, FLAG, TIME = pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us")
@@ -52,7 +52,11 @@ def finite(number: float | None) -> float | None:
 
 
 def fields_of(record: Any) -> Row:
-    return {name: value.hash if type(value) is ev.Blob else value for name, value in record.__dict__.items()}
+    fields: Row = record.__dict__.copy()
+    for name in fields_with_blobs(type(record)):
+        if type(fields[name]) is ev.Blob:
+            fields[name] = fields[name].hash
+    return fields
 
 
 def to_table(rows: list[Row], schema: pa.Schema) -> pa.Table:

@@ -10,12 +10,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import zstandard
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
 
 from ledger import files
 from ledger.events import encoding
+from ledger.transcripts import messages
 
 GROUPS = "SELECT step, recorded_reward, advantage FROM rollouts JOIN advantages USING (rollout_id) ORDER BY position"
 SAID = "SELECT role, content, reasoning, tool_calls, tool_call_id FROM messages ORDER BY rollout_id, seq"
+WORD = st.sampled_from(["a", "é\"\n", "a", "b", "\ud800", "", None, 1])
+CALL = st.fixed_dictionaries({"id": WORD, "function": st.fixed_dictionaries({"name": WORD, "arguments": WORD})})
 
 
 def save(name, rows):
@@ -269,3 +274,11 @@ def test_another_package_adds_an_importer(sql):
         [Path(sys.executable).with_name("ledger"), "import", "a.qa"], env={**os.environ, "PYTHONPATH": "."}, check=True
     )
     assert sql("SELECT env, rollouts, mean_reward FROM leaderboard") == [("quiz", 1, 1)]
+
+
+@seed(0)
+@settings(max_examples=300, deadline=None, database=None)
+@given(st.fixed_dictionaries({"role": WORD, "content": WORD}, optional={"tool_call_id": WORD, "tool_calls": WORD | st.lists(CALL, max_size=2)}))
+def test_the_quick_reading_of_a_message_is_the_full_one(message):
+    quick = messages._ordinary(message)
+    assert quick is None or quick == messages._any_message(message)
