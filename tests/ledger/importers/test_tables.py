@@ -19,7 +19,7 @@ from ledger.transcripts import messages
 
 GROUPS = "SELECT step, recorded_reward, advantage FROM rollouts JOIN advantages USING (rollout_id) ORDER BY position"
 SAID = "SELECT role, content, reasoning, tool_calls, tool_call_id FROM messages ORDER BY rollout_id, seq"
-WORD = st.sampled_from(["a", "é\"\n", "a", "b", "\ud800", "", None, 1])
+WORD = st.sampled_from(["a", 'é"\n', "a", "b", "\ud800", "", None, 1])
 CALL = st.fixed_dictionaries({"id": WORD, "function": st.fixed_dictionaries({"name": WORD, "arguments": WORD})})
 
 
@@ -278,7 +278,12 @@ def test_another_package_adds_an_importer(sql):
 
 @seed(0)
 @settings(max_examples=300, deadline=None, database=None)
-@given(st.fixed_dictionaries({"role": WORD, "content": WORD}, optional={"tool_call_id": WORD, "tool_calls": WORD | st.lists(CALL, max_size=2)}))
+@given(
+    st.fixed_dictionaries(
+        {"role": WORD, "content": WORD},
+        optional={"tool_call_id": WORD, "tool_calls": WORD | st.lists(CALL, max_size=2)},
+    )
+)
 def test_the_quick_reading_of_a_message_is_the_full_one(message):
     quick = messages._ordinary(message)
     assert quick is None or quick == messages._any_message(message)

@@ -116,6 +116,17 @@ def test_a_read_only_ledger_can_be_read_and_says_why_it_cannot_be_written(book):
     assert "Traceback" not in ran[1].stderr
 
 
+def test_reading_a_read_only_file_leaves_nothing_that_blocks_later_writes(book):
+    book.run()
+    book.ledger.close()
+    plain = ["setpriv", "--bounding-set", "-dac_override"] if os.geteuid() == 0 else []
+    command = [*plain, Path(sys.executable).with_name("ledger")]
+    Path("ledger.db").chmod(0o444)
+    assert subprocess.run([*command, "seal"], capture_output=True).returncode == 0
+    Path("ledger.db").chmod(0o644)
+    assert subprocess.run([*command, "void", "run"], capture_output=True).returncode == 0
+
+
 @pytest.mark.parametrize("api", ["legacy", "v1"])
 def test_an_evaluation_stops_when_it_cannot_be_recorded(api, full_disk, monkeypatch, cli, sql):
     import asyncio

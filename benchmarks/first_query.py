@@ -1,0 +1,41 @@
+"""The first query and the report on a ledger of kernel rollouts, under a release and under this checkout.
+
+python -m benchmarks.first_query KERNELBENCH_RUNS [EVENTS] [COMMIT]
+
+The release writes the ledger, so that both can read it.
+"""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.commands import ROOT, checkout_of, ledger, python
+
+WRITE = """
+import itertools, ledger, sys
+from benchmarks import workload
+rollouts = itertools.islice(workload.rollouts(workload.kernels_in(sys.argv[1])), int(sys.argv[2]) // workload.EVENTS_EACH)
+with ledger.open(sys.argv[3]) as opened:
+    while batch := list(itertools.islice(rollouts, 200)):
+        opened.append(*(event for events, _ in batch for event in events))
+"""
+LENS = ("--detector", "gate@1", "--detector", "replayed@1")
+
+
+def main(runs, events="1000000", commit="1d7e508"):
+    with tempfile.TemporaryDirectory() as folder:
+        release, place = checkout_of(commit, folder), Path(folder, "ledger.db")
+        python(WRITE, runs, events, place, source=release)
+        took = []
+        for source in (release, ROOT):
+            shutil.rmtree(f"{place}.projection", ignore_errors=True)
+            ledger(place, "sql", "SELECT 1", source=source)
+            first = ledger(place, "sql", "FROM leaderboard", *LENS, source=source)
+            took.append((first, ledger(place, "report", "-o", f"{folder}/report.html", *LENS, source=source)))
+        for what, then, now in zip(("The first query", "The report"), *took, strict=True):
+            print(f"{what}: {now}, against {then} for {commit}: {then.seconds / now.seconds:.2f} times as fast")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,49 @@
+"""A long ledger is verified and projected in stretches, by other processes. Here the stretches are made short."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from ledger.analytics import projection
+from ledger.parallel import in_processes
+from ledger.store import verify
+from tests.transcripts import agent_row, save_run
+
+
+def test_answers_keep_their_order_and_an_error_is_raised_here():
+    assert list(in_processes(abs, [-3, 2, -1])) == [3, 2, 1]
+    with pytest.raises(ValueError, match="invalid literal"):
+        list(in_processes(int, ["1", "x", "3"]))
+
+
+def test_other_processes_project_what_this_one_would(cli, sql, monkeypatch):
+    cli("import", save_run("run", [agent_row(str(n), n / 8) for n in range(40)]))
+    monkeypatch.setattr(projection, "SEGMENT_SIZES", (128, 16, 8))
+    built, build = [], projection.Projection._project
+    monkeypatch.setattr(projection.Projection, "_project", lambda self, *span: built.append(span) or build(self, *span))
+    projection.shutil.rmtree("ledger.db.projection", ignore_errors=True)
+    assert sql("SELECT count(*), sum(reward) FROM rewards") == [(40, 97.5)]
+    assert (built == [(160, 162)]) == (len(os.sched_getaffinity(0)) > 1)
+
+
+@pytest.mark.parametrize(
+    ("damage", "position"),
+    [
+        ("SELECT 1", None),
+        ("DELETE FROM events WHERE position = 20", 20),
+        ("UPDATE events SET hash = 'x' WHERE position = 20", 20),
+        ("UPDATE events SET payload = '{}' WHERE position = 21", 21),
+    ],
+)
+def test_damage_is_found_at_the_edge_of_a_stretch(cli, monkeypatch, damage, position):
+    cli("import", save_run("run", [agent_row(str(n)) for n in range(9)]))
+    with closing(sqlite3.connect("ledger.db", isolation_level=None)) as connection:
+        guards = connection.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'").fetchall()
+        connection.executescript(
+            ";".join([*(f"DROP TRIGGER {name}" for name, _ in guards), damage, *(made for _, made in guards)])
+        )
+    monkeypatch.setattr(verify, "_STRETCH", 20)
+    ran = cli("verify")
+    assert (ran.status, f"damaged at position {position}" in ran.err) == ((1, True) if position else (0, False))
