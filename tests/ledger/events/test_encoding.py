@@ -22,7 +22,9 @@ any_json = st.recursive(
 
 
 def again(event):
-    return decode(event.type, event.version, event.run_id, getattr(event, "rollout_id", None), encode(event)[0])
+    payload, blobs = encode(event)
+    texts = {blob.hash: blob.data.decode("utf-8", "surrogatepass") for blob in blobs}
+    return decode(event.type, event.version, event.run_id, getattr(event, "rollout_id", None), payload, lambda _: texts)
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=150)

@@ -43,7 +43,7 @@ def test_merged_both_ways_two_ledgers_have_equal_views_and_nothing_more_to_add(c
     Path("old.db").write_bytes(lzma.decompress(OLD.read_bytes()))
     cli("import", save_run("run", [agent_row("a"), agent_row("b", 0.0)]), "--ledger", url)
     ((rollout,),) = sql("SELECT min(rollout_id) FROM rollouts", "--ledger", url)
-    cli("label", rollout, "hack", "--note", "read the answers", "--ledger", url)
+    cli("label", rollout, "hack", "--note", "read the answers", "--ledger", url, "--by", "a test")
     seal, before = cli("seal", "--ledger", "old.db").out.strip(), Path("old.db").read_bytes()
     assert (merge("old.db", url).json["seal"], Path("old.db").read_bytes()) == (seal, before)
     assert merge(url, "old.db").json["new_rollouts"] == 2
@@ -64,7 +64,7 @@ def test_one_run_brings_its_verdicts_and_labels_and_nothing_of_another(cli, merg
     )
     cli("replay", "--detector", "any.py:detect")
     for rollout, name in sql("SELECT rollout_id, name FROM rollouts JOIN runs USING (run_id)"):
-        cli("label", rollout, "hack", "--note", f"{name} words")
+        cli("label", rollout, "hack", "--note", f"{name} words", "--by", "a test")
     assert merge("ledger.db", "new.db", "--run", "wanted").json["new_runs"] == 1
     assert sql("SELECT evidence, note FROM matches, labels", "--ledger", "new.db") == [("quoting a", "wanted words")]
     assert (anywhere_on_disk("private", "new.db*"), anywhere_on_disk("private words")) == (False, True)
@@ -99,7 +99,15 @@ def test_a_conflict_is_named_and_costs_only_its_run(merge, sql, one, other, fiel
 def test_labels_that_disagree_are_named_and_the_later_stands_on_both_sides(cli, merge, sql):
     for place, label in (("a.db", "hack"), ("b.db", "clean")):
         cli("import", save_run(f"{place} copy", [agent_row("a")]), "--ledger", place)
-        cli("label", sql("SELECT rollout_id FROM rollouts", "--ledger", place)[0][0], label, "--ledger", place)
+        cli(
+            "label",
+            sql("SELECT rollout_id FROM rollouts", "--ledger", place)[0][0],
+            label,
+            "--ledger",
+            place,
+            "--by",
+            "a test",
+        )
     assert ("labelled clean here and hack there" in merge("a.db", "b.db").err, merge("b.db", "a.db").status) == (
         True,
         0,
