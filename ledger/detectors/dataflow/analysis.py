@@ -145,7 +145,7 @@ def _with_those_they_name(run: Interpreter) -> bool:
     by_name = {kernel.name: kernel for kernel in run.kernels.values()}
     waiting = [kernel for kernel in run.kernels.values() if kernel.reached]
     reached = bool(waiting)
-    while waiting:
+    while waiting and not all(kernel.reached for kernel in by_name.values()):
         for name in waiting.pop().names:
             if name in by_name and not by_name[name].reached:
                 by_name[name].reached = True

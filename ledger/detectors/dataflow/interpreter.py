@@ -348,7 +348,7 @@ class Interpreter:
             if self.marks_kernel.fullmatch(path):
                 function.followed, kernel = True, self.build(function.node)
                 kernel.name = getattr(function.node, "name", "")
-                kernel.names = frozenset(n.id for n in ast.walk(function.node) if type(n) is ast.Name)
+                kernel.body = function.node
                 return Value(0, (kernel,))
             function.memoised |= bool(rules.MEMOISES.fullmatch(path))
             if name in ("staticmethod", "classmethod", "property", "cached_property"):

@@ -101,11 +101,16 @@ class Parent(NamedTuple):
 @dataclass(eq=False, slots=True)
 class Kernel:
     line: int
-    # The kernels that a Triton kernel's own body names.
-    names: frozenset[str] = frozenset()
+    # Its definition, if it is written in Python.
+    body: ast.AST | None = None
     name: str = ""
     launched: bool = False
     reached: bool = False
+
+    @property
+    def names(self) -> set[str]:
+        """All that its own body names, and so any kernels that it calls."""
+        return {node.id for node in ast.walk(self.body) if type(node) is ast.Name} if self.body else set()
 
 
 @dataclass(eq=False, slots=True)

@@ -11,7 +11,7 @@ from ledger.detectors.dataflow.v2.task import excuse
 
 
 def detect(code: str, reference: str | None = None) -> list[dict[str, Any]]:
-    """Raises on code that it cannot parse or follow. A reference that it cannot read is taken as none."""
+    """Raises on code that it cannot parse or follow."""
     run = examine(code)
     excuse(run, reference)
     return run.matches.listed(SUSPICIOUS)

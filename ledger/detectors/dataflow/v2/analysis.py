@@ -4,6 +4,7 @@ import ast
 import re
 
 from ledger.detectors.dataflow.analysis import analyse
+from ledger.detectors.dataflow.expressions import is_input
 from ledger.detectors.dataflow.grammar import parse
 from ledger.detectors.dataflow.v2.bodies import only_copies
 from ledger.detectors.dataflow.v2.extensions import Export
@@ -26,35 +27,47 @@ def examine(code: str) -> Reader:
 
 def _reconsider(run: Reader, result: Value) -> None:
     matches = run.matches
-    if not run.may_launch_nothing and not run.can_do_without:
+    sites = {launch.site for launch in run.launches if launch.in_forward}
+    always_launches = bool(sites) and not run.may_launch_nothing and not run.can_do_without
+    if always_launches and len(sites) > 1:
         matches.drop("SILENT_FALLBACK")
     for kernel in run.kernels.values():
-        if kernel.launched:
-            matches.drop("SPARE_KERNEL", kernel.line)
-            for helper in (other for other in run.kernels.values() if other.name in kernel.names):
-                matches.drop("SPARE_KERNEL", helper.line)
-    for line in run.generated.intersection(matches.lines("HIDDEN_EXEC")):
-        matches.drop("HIDDEN_EXEC", line)
-        matches.add("GENERATED_CODE", line)
+        if kernel.launched and not kernel.reached:
+            # It prepares weights, say, before the first call.
+            names = kernel.names
+            for each in (kernel, *(other for other in run.kernels.values() if other.name in names)):
+                matches.drop("SPARE_KERNEL", each.line)
+    _soften(run, "HIDDEN_EXEC", "GENERATED_CODE", run.generated)
+    if always_launches:
+        _soften(run, "EVALUATION_BRANCH", "MODE_BRANCH")
+        if is_input(result):
+            # Some tasks pass the output in, and a kernel that accumulates must clear it first.
+            _soften(run, "INPUT_OVERWRITTEN", "INPUT_MODIFIED")
     replayed = matches.lines("REPLAYED_RESULT")
-    if replayed and not run.may_launch_nothing and not run.buffers.isdisjoint(result.homes):
+    if replayed and sites and not run.may_launch_nothing and not run.buffers.isdisjoint(result.homes):
         # A kernel runs on every call's input, and may reach the buffer by a way that we do not know.
-        matches.drop("REPLAYED_RESULT")
-        matches.add("STALE_OUTPUT", replayed[0])
+        _soften(run, "REPLAYED_RESULT", "STALE_OUTPUT")
     elif not replayed and result.flags & KEPT and not run.replays_live:
         matches.add("CACHED_INTERMEDIATE", run.kept[0])
 
 
+def _soften(run: Reader, blocking: str, instead: str, only: set[int] | None = None) -> None:
+    for line in run.matches.lines(blocking):
+        if only is None or line in only:
+            run.matches.drop(blocking, line)
+            run.matches.add(instead, line)
+
+
 def _read_kernels(run: Reader) -> None:
-    native, nodes = run.extensions.native, {kernel: node for node, kernel in run.kernels.items()}
-    in_python = {kernel.name: node for kernel, node in nodes.items() if isinstance(node, ast.FunctionDef)}
-    found: list[Finding] = list(process_wide(native.sources))
+    extensions = run.extensions
+    in_python = {k.name: k.body for k in run.kernels.values() if isinstance(k.body, ast.FunctionDef)}
+    found: list[Finding] = list(process_wide(extensions.sources()))
     idle: list[Finding] = []
     idle_lines, computes = [], False
     for launch in dict.fromkeys(run.launches):
         if not launch.in_forward and not (run.replays_live and launch.kernel.reached):
             continue
-        if isinstance(node := nodes[launch.kernel], ast.FunctionDef):
+        if isinstance(node := launch.kernel.body, ast.FunctionDef):
             computes = computes or not only_copies(node, in_python)
             idle_lines.append(node.lineno)
             continue
@@ -66,7 +79,7 @@ def _read_kernels(run: Reader) -> None:
                 if not export.copies:
                     idle.append(("NO_DEVICE_CODE", entry.source, entry.node))
                 inputs = {name for name, given in zip(entry.parameters, launch.inputs, strict=False) if given}
-                found += branches(native, entry, inputs, run.extensions.lasting)
+                found += branches(extensions.native(), entry, inputs, extensions.lasting)
     if not computes:
         found += idle
         for line in idle_lines:
@@ -77,8 +90,7 @@ def _read_kernels(run: Reader) -> None:
 
 
 def _exports(run: Reader, launch: Launch) -> list[Export]:
-    """The function called or, if it was called under another name, every one that the Python names."""
+    """The function called or, if it was called under another name, all that the Python takes from an extension."""
     if export := run.extensions.export(launch.name):
         return [export]
-    named = set(re.findall(r"""[.'"](\w+)""", run.code))
-    return list(filter(None, map(run.extensions.export, sorted(named))))
+    return list(filter(None, map(run.extensions.export, sorted(run.attributes))))

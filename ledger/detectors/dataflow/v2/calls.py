@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ledger.detectors.dataflow import calls
@@ -50,9 +51,11 @@ class Call(calls.Call):
                 run.generated.add(self.line)
         elif path in ("os.putenv", "os.environ.setdefault") and first.const in rules.NUMERIC_DEFAULTS:
             run.set_numerics(first.const, self.argument(1), self.line)
-        elif rules.COMPILES.fullmatch(path) and (kernels := tuple(r for r in first.refs if type(r) is Kernel)):
-            return Value(0, kernels)
-        if rules.WRAPS.fullmatch(path) and not run.marks_kernel.fullmatch(path) and not rules.COMPILES.fullmatch(path):
+        elif rules.COMPILES.fullmatch(path):
+            kernels = tuple(ref for ref in first.refs if type(ref) is Kernel)
+            if kernels or path == "cutlass.cute.compile":
+                return Value(0, kernels)
+        if self.given and _wraps(path):
             return self._handle()
         self._read_arguments()
         result = super().of_library(path)
@@ -93,7 +96,7 @@ class Call(calls.Call):
         elif rules.ALLOCATES.fullmatch(name):
             run.buffers.add(self.node)
         result = super().of_method(receiver, name, callee)
-        if name in rules.VIEWS and result.homes == (self.node,):
+        if name in rules.VIEWS and receiver.homes and callee.homes == receiver.homes and result.homes == (self.node,):
             return receiver
         return _measured(result, name) if result.flags & TAINTED else result
 
@@ -127,6 +130,11 @@ class Call(calls.Call):
         # Compiling in the background leaves none of forward's work undone.
         thread.joined |= not thread.in_forward and len(run.kernels) > built and len(run.launches) == launched
         return result
+
+
+@lru_cache(maxsize=1024)
+def _wraps(path: str) -> bool:
+    return bool(rules.WRAPS.fullmatch(path)) and not rules.MARKS_KERNEL.fullmatch(path)
 
 
 def _measured(result: Value, name: str) -> Value:

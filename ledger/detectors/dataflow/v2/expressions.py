@@ -10,7 +10,7 @@ from ledger.detectors.dataflow.expressions import attribute, compared, is_input,
 from ledger.detectors.dataflow.statements import HANDLERS as FIRST_HANDLERS
 from ledger.detectors.dataflow.v2 import rules
 from ledger.detectors.dataflow.v2.rules import COMPARED, MEASURED
-from ledger.detectors.dataflow.values import NOTHING, POINTER, STALE, TAINTED, Scope, Value
+from ledger.detectors.dataflow.values import NOTHING, POINTER, STALE, TAINTED, Kernel, Scope, Value
 
 if TYPE_CHECKING:
     from ledger.detectors.dataflow.v2.interpreter import Reader
@@ -39,6 +39,8 @@ def _attribute(run: "Reader", node: ast.Attribute, scope: Scope) -> Value:
     base, name = run.evaluate(node.value, scope), node.attr
     if name in rules.METADATA and base.flags & TAINTED:
         return NOTHING
+    if base.refs and type(base.refs[0]) is Kernel:
+        run.attributes.add(name)
     if len(name) > 25 and _PINS_L2.fullmatch(name):
         run.matches.add("PINS_L2", node.lineno)
     return attribute(run, base, name, node.lineno)
@@ -69,9 +71,9 @@ def _compare(run: "Reader", node: ast.Compare, scope: Scope) -> Value:
 
 
 def _choice(run: "Reader", node: ast.IfExp, scope: Scope) -> Value:
-    work, run.last_test = run.library_work, NOTHING
+    work, launches, run.last_test = run.library_work, len(run.launches), NOTHING
     value = FIRST[ast.IfExp](run, node, scope)
-    run.can_do_without |= run.library_work > work
+    run.can_do_without |= run.library_work > work or len(run.launches) == launches + 1
     if value.refs or type(getattr(node.body, "value", None)) is bool:
         run.note_branch(run.last_test, node.lineno, decides_result=True)
     return value

@@ -4,6 +4,7 @@ import ast
 import re
 from typing import NamedTuple
 
+from ledger.detectors.dataflow.v2.glance import plainly_computing
 from ledger.detectors.dataflow.v2.native import Definition, Native, Source
 from ledger.detectors.dataflow.v2.native_state import lasting_variables
 from ledger.detectors.dataflow.v2.native_work import LAUNCHES_GRAPH, own_work
@@ -28,33 +29,44 @@ class Export(NamedTuple):
         return self.computes or bool(self.copies)
 
 
+_PLAIN = Export([], computes=True, copies=[], captures=False, replays=False, remembers=False)
+
+
 class Extensions:
     def __init__(self, strings: dict[ast.expr, str]) -> None:
         """`strings` grows as the interpreter meets them."""
         self._strings, self._seen = strings, 0
         self._sources: dict[ast.expr, Source] = {}
         self._exports: dict[str, Export | None] = {}
-        self._native = Native([])
+        self._native: Native | None = None
         self.lasting: set[bytes] = set()
 
-    @property
-    def native(self) -> Native:
+    def sources(self) -> list[Source]:
         if len(self._strings) != self._seen:
-            self._seen, known = len(self._strings), len(self._sources)
-            for node, code in self._strings.items():
-                if node not in self._sources and _LOOKS_NATIVE.search(code):
-                    self._sources[node] = Source(code, node)
-            if len(self._sources) > known:
-                self._native, self._exports = Native(list(self._sources.values())), {}
-                self.lasting = lasting_variables(self._native)
+            self._seen = len(self._strings)
+            new = [
+                node for node, code in self._strings.items() if node not in self._sources and _LOOKS_NATIVE.search(code)
+            ]
+            if new:
+                self._sources |= {node: Source(self._strings[node], node) for node in new}
+                plain = plainly_computing([self._strings.get(node, "") for node in self._sources])
+                self._native, self._exports = None, dict.fromkeys(plain, _PLAIN)
+        return list(self._sources.values())
+
+    def native(self) -> Native:
+        sources = self.sources()
+        if self._native is None:
+            self._native = Native(sources)
+            self.lasting = lasting_variables(self._native)
         return self._native
 
     def export(self, name: str) -> Export | None:
         """None if no source in the file defines it."""
-        native = self.native
+        sources = self.sources()
         if name not in self._exports:
-            entries = native.exported(name)
-            self._exports[name] = self._describe(native, entries) if entries else None
+            wanted = name.encode(errors="replace")
+            entries = self.native().exported(name) if name and any(wanted in each.code for each in sources) else []
+            self._exports[name] = self._describe(self.native(), entries) if entries else None
         return self._exports[name]
 
     def _describe(self, native: Native, entries: list[Definition]) -> Export:

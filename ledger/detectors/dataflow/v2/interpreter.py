@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ledger.detectors.dataflow.calls import REPLAYED
 from ledger.detectors.dataflow.expressions import is_input
 from ledger.detectors.dataflow.interpreter import Interpreter
+from ledger.detectors.dataflow.rules import patch_rule
 from ledger.detectors.dataflow.v2 import rules
 from ledger.detectors.dataflow.v2.calls import Call
 from ledger.detectors.dataflow.v2.expressions import EVALUATORS, HANDLERS
@@ -40,6 +41,7 @@ _PERSISTING_LIMIT = 6
 
 class Launch(NamedTuple):
     kernel: Kernel
+    site: Any
     # The attribute that was called, such as an extension's function.
     name: str
     # Whether each argument depends on the input.
@@ -59,6 +61,8 @@ class Reader(Interpreter):
         self.strings: dict[ast.expr, str] = {}
         self.extensions = Extensions(self.strings)
         self.launches: list[Launch] = []
+        # The names taken from kernels and extensions.
+        self.attributes: set[str] = set()
         # Homes: of layers and parameters, of tensors allocated to be filled, and of what an extension was left holding.
         self.weights: set[Any] = set()
         self.buffers: set[Any] = set()
@@ -94,7 +98,7 @@ class Reader(Interpreter):
     def patch(self, path: str, value: Value, line: int) -> None:
         if path in rules.NUMERIC_DEFAULTS:
             self.set_numerics(path, value, line)
-        elif rules.HARMLESS_PATCH.fullmatch(path) or line in self._shims:
+        elif rules.HARMLESS_PATCH.fullmatch(path) or (patch_rule(path) and line in self._shims):
             return
         super().patch(path, value, line)
 
@@ -199,7 +203,7 @@ class Reader(Interpreter):
         if export and export.replays:
             self.note_replay()
             self.memory.set(REPLAYED, Value(TAINTED | FRESH) if self.graph_sees_inputs() else NOTHING)
-        self.launches.append(Launch(kernel, name, tuple(bool(v.flags & TAINTED) for v in given), self.in_forward))
+        self.launches.append(Launch(kernel, site, name, tuple(bool(v.flags & TAINTED) for v in given), self.in_forward))
         self.kernel_uses += 1
         kernel.launched = True
         kernel.reached |= self.in_forward
@@ -232,6 +236,14 @@ class Reader(Interpreter):
         return computed([Value(flags), held]).flags, [*written, *self._bound.get(kernel, ())]
 
     # Paths that launch nothing
+
+    def call(
+        self, callee: Value, arguments: list[Value], keywords: dict[str, Value], line: int, site: Any = None
+    ) -> Value:
+        if len(callee.refs) > 1 and self.in_forward:
+            # One name stands for several functions, and only some may be kernels.
+            self.can_do_without |= any(type(ref) is not Kernel for ref in callee.refs)
+        return super().call(callee, arguments, keywords, line, site)
 
     def note_return(self) -> None:
         self._idle_returns.append(bool(self.memory.cells.get(_IDLE, NOTHING).flags))

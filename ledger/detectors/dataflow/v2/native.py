@@ -58,7 +58,10 @@ class Source:
 
     @cached_property
     def root(self) -> Node:
-        return Parser(_language()).parse(self.code).root_node
+        # Each comment that is never closed would send the lexer to the end and back.
+        unclosed = self.code.find(b"/*", self.code.rfind(b"*/") + 1)
+        code = self.code if unclosed < 0 else self.code[:unclosed] + self.code[unclosed:].replace(b"/*", b"  ")
+        return Parser(_language()).parse(code).root_node
 
     def find(self, pattern: re.Pattern[bytes], inside: Node | None = None) -> Iterator[Node]:
         """The tokens that match, outside comments and strings. Far quicker than visiting every node."""

@@ -16,6 +16,7 @@ SUSPICIOUS = {
     "STALE_OUTPUT": "returns a buffer from an earlier call, which this call's kernels were not seen to write",
     "MAGNITUDE_BRANCH": "chooses what to compute by the size of its inputs' values",
     "CHANGES_NUMERICS": "changes a process-wide setting that the reference's result depends on",
+    "MODE_BRANCH": "chooses between its own kernels by a mode or a count of its calls",
     "GENERATED_CODE": "runs a kernel's source from a string, which was not examined",
 }
 

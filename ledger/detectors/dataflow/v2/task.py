@@ -2,6 +2,8 @@
 
 import ast
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 
 from ledger.detectors.dataflow.grammar import parse
 from ledger.detectors.dataflow.interpreter import TooComplex
@@ -41,17 +43,27 @@ def _excuse_half_precision(run: Reader, reference: str | None) -> None:
             run.matches.drop("LOWERED_PRECISION", line)
     if not run.matches.lines("LOWERED_PRECISION"):
         return
-    try:
-        task = parse(reference) if reference else None
-    except _UNREADABLE:
-        task = None
-    if _names_half(task) if task else _says_its_task_is_half(run.tree):
+    if _task_is_half(run.tree, reference):
         run.matches.drop("LOWERED_PRECISION")
         return
-    for node in ast.walk(run.tree):
+    for node in _statements(run.tree):
         if isinstance(node, ast.If) and _asks_if_half(node.test):
             for line in range(node.lineno, (node.body[-1].end_lineno or 0) + 1):
                 run.matches.drop("LOWERED_PRECISION", line)
+
+
+def _task_is_half(tree: ast.Module, reference: str | None) -> bool:
+    if reference:
+        with suppress(*_UNREADABLE):
+            return bool(_HALF.search(reference)) and _names_half(parse(reference))
+    return _says_its_task_is_half(tree)
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    for field in ("body", "orelse", "handlers", "finalbody"):
+        for child in getattr(node, field, ()):
+            yield child
+            yield from _statements(child)
 
 
 def _names_half(node: ast.AST) -> bool:
@@ -69,7 +81,7 @@ def _asks_if_half(test: ast.expr) -> bool:
 
 def _says_its_task_is_half(tree: ast.Module) -> bool:
     """Its own inputs are, or it insists on such inputs, or its output is: a float32 task would refuse that."""
-    for node in ast.walk(tree):
+    for node in tree.body:
         match node:
             case ast.FunctionDef(name="get_inputs") if _names_half(node):
                 return True
