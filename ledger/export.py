@@ -91,7 +91,7 @@ def _row(store: Store, run_id: str, judged: Row, stored: list[StoredEvent], foun
     if given is None:
         given = saved.get("recorded_advantage" if "unknown_reason" in saved else "advantage")
     base = judged["base_reward"] if not end or end.base_reward is None else end.base_reward
-    conversation = _conversation(turns, saved.pop(LAYOUT_KEY, ()))
+    conversation = _conversation(turns, saved.pop(LAYOUT_KEY, None) == "messages")
     return {
         **known,
         **saved,
@@ -104,12 +104,11 @@ def _row(store: Store, run_id: str, judged: Row, stored: list[StoredEvent], foun
     }
 
 
-def _conversation(turns: list[Sequence[Said]], layout: Sequence[str]) -> Row:
-    """In the fields, and the forms, that it was saved in."""
+def _conversation(turns: list[Sequence[Said]], whole: bool) -> Row:
+    """As `messages` if it was saved `whole`."""
     messages = [from_said(said) for turn in turns for said in turn]
-    if "messages" in layout:
+    if whole:
         return {"messages": messages}
     opening = turns[0] if turns else ()
     asked = len(opening) - bool(opening and opening[-1].role == "assistant")
-    parts = {"prompt": messages[:asked], "completion": messages[asked:]}
-    return {name: "".join(m["content"] for m in part) if name in layout else part for name, part in parts.items()}
+    return {"prompt": messages[:asked], "completion": messages[asked:]}

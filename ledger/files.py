@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
 
@@ -62,7 +63,7 @@ def _long_line(start: str, text: io.TextIOWrapper) -> str:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[io.BufferedReader, str]]:
+def _opened(path: Path) -> Iterator[tuple[BinaryIO, str]]:
     from xopen import xopen
 
     try:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from ledger.analytics.tables.values import INT, TEXT
 from ledger.events import TurnRecorded, TurnsPacked
 from ledger.events.encoding import blobs_in
+from ledger.events.packs import Said
 from ledger.events.record import to_text, well_formed
 from ledger.parallel import in_threads
 from ledger.store import Store, StoredEvent
@@ -45,7 +46,7 @@ def _batches(said: Sequence[StoredEvent]) -> Iterator[Sequence[StoredEvent]]:
 
 def _table(store: Store, batch: Sequence[StoredEvent]) -> pa.Table:
     found = store.contents({blob.hash for stored in batch for blob in blobs_in(stored.event)})
-    positions, rollouts, turns, seqs, messages = [], [], [], list[int](), []
+    positions, rollouts, turns, seqs, messages = [], [], [], list[int](), list[Said]()
     for stored in batch:
         event = stored.event
         assert isinstance(event, TurnRecorded | TurnsPacked)

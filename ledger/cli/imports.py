@@ -11,7 +11,7 @@ from ledger.cli.options import Format, Location, open_store, opened
 from ledger.cli.output import RowPrinter, print_records
 from ledger.cli.terminal import progress_bar, tell
 from ledger.errors import InputError, LedgerError
-from ledger.lenses import find_run
+from ledger.lenses import find_run, open_views
 
 if TYPE_CHECKING:
     from ledger.importers.prime_rl import Step
@@ -55,6 +55,7 @@ def import_runs(
     Importing again adds only what is new. With --follow, JSON is one object on each line.
     """
     from ledger.importers import following, saved_runs
+    from ledger.triage import triage_note
     from ledger.watch import StepWatcher
 
     if follow and (len(paths) != 1 or baseline or select):
@@ -108,4 +109,9 @@ def import_runs(
         for spec in watcher.specs if watcher and summaries else ():
             Ledger(store).replay(spec, runs=[summary.run_id for summary in summaries], progress=progress)
     print_records(steps or [asdict(summary) for summary in summaries], format)
+    if runs := [summary.run_id for summary in summaries if summary.new_rollouts]:
+        with progress_bar("Projecting") as progress:
+            note = triage_note(open_views(store, progress=progress), runs)
+        if note:
+            tell(note)
     require_some_examined()

@@ -33,7 +33,9 @@ class Said(NamedTuple):
 
     @classmethod
     def of(cls, message: Message) -> Self:
-        return cls(message.role, message.tool_call_id, *(b and b.data for b in (*message.blobs, message.extra)))
+        return cls(
+            message.role, message.tool_call_id, *(b.data if b else None for b in (*message.blobs, message.extra))
+        )
 
     def message(self) -> Message:
         named = zip(TEXT_FIELDS, self[2:], strict=True)

@@ -77,7 +77,7 @@ def draft_of(row: Row, *, trusted: bool) -> Draft:
     for message in () if trusted else (*prompt, *completion):
         if type(message) is dict and _SPEECH.isdisjoint(message) and len(message) > ("role" in message):
             raise ValueError(f"a message has no `content`, but {', '.join(list(message)[:8])}. {select_to_try(row)}")
-    if not trusted and not prompt and "prompt" not in row and layout != ["messages"]:
+    if not trusted and not prompt and "prompt" not in row and not layout:
         raise ValueError(f"it has neither `prompt` nor `messages`. {select_to_try(row)}")
     turns, kernels = [[to_said(message) for message in prompt]], {}
     for said in map(to_said, completion):
@@ -88,7 +88,7 @@ def draft_of(row: Row, *, trusted: bool) -> Draft:
             turns.append([])
     turns = [turn for turn in turns if turn]
     # Beside a completion, `messages` is only one more field.
-    read = ("messages",) if layout == ["messages"] else ("prompt", "completion")
+    read = ("messages",) if layout else ("prompt", "completion")
     rest = {**{name: value for name, value in row.items() if name not in read}, LAYOUT_KEY: layout}
     later = [said for turn in turns[1:] for said in turn]
     if len(later) < FEWEST:
@@ -98,17 +98,16 @@ def draft_of(row: Row, *, trusted: bool) -> Draft:
     return Draft(rest, turns[:1], len(prompt), Blob(blob.hash, frame=compress(blob.data or b"")), whole, kernels)
 
 
-def _conversation(row: Row) -> tuple[list[Any], list[Any], list[str]]:
+def _conversation(row: Row) -> tuple[list[Any], list[Any], str | None]:
     """The prompt's messages, the others, and how the row held them, so that an export can hold them so again."""
     if row.get("completion") is not None or not row.get("messages"):
-        layout = [name for name in ("prompt", "completion") if isinstance(row.get(name), str)]
-        return as_messages(row.get("prompt")), as_messages(row.get("completion"), "assistant"), layout
+        return as_messages(row.get("prompt")), as_messages(row.get("completion"), "assistant"), None
     messages = json.loads(row["messages"]) if isinstance(row["messages"], str) else row["messages"]
     if not isinstance(messages, list):
         raise ValueError("`messages` is not a list")
     replies = (n for n, message in enumerate(messages) if type(message) is dict and message.get("role") == "assistant")
     asked = next(replies, len(messages))
-    return messages[:asked], messages[asked:], ["messages"]
+    return messages[:asked], messages[asked:], "messages"
 
 
 def reward_in(row: Row) -> float | None:
@@ -123,7 +122,9 @@ def reward_in(row: Row) -> float | None:
 def step_in(row: Row) -> int | None:
     step = row.get("step")
     step = int(step) if isinstance(step, str) and step.isdecimal() else step
-    return int(step) if type(step) in (int, float) and 0 <= step < 2**62 and step == int(step) else None
+    if isinstance(step, bool) or not isinstance(step, int | float):
+        return None
+    return int(step) if 0 <= step < 2**62 and step == int(step) else None
 
 
 def events_of(draft: Draft, started: Mapping[str, Any], saved_at: float | None) -> Iterator[ev.Event]:

@@ -31,7 +31,7 @@ from ledger.parallel import in_threads
 from ledger.transcripts.turns import ROLLOUT_KEY, RUN_KEY
 
 log = logging.getLogger("ledger")
-_BATCH_ROWS, _BATCH_BYTES = 512, 8 * 2**20
+_BATCH_ROWS, _BATCH_BYTES = 256, 8 * 2**20
 Shape = Callable[[Row], Row]
 
 

@@ -45,7 +45,8 @@ def said_in(store: Store, event: TurnRecorded | TurnsPacked, found: Contents) ->
         turns = [event]
 
     def text(blob: Blob | None) -> bytes | None:
-        return blob and (REDACTED.encode() if (data := found[blob.hash]) is None else data)
+        data = found[blob.hash] if blob else None
+        return REDACTED.encode() if blob and data is None else data
 
     messages = (message for turn in turns for message in turn.messages)
     said = [Said(m.role, m.tool_call_id, *map(text, (*m.blobs, m.extra))) for m in messages]

@@ -140,7 +140,7 @@ def _thought_in(thinking: Any) -> str:
 
 def from_said(said: Said) -> dict[str, Any]:
     """As OpenAI's chat API has it. Content that came in parts goes back in them."""
-    message = {"role": said.role, "content": None if said.content is None else to_text(said.content)}
+    message: dict[str, Any] = {"role": said.role, "content": None if said.content is None else to_text(said.content)}
     if parts := said.parts and _parsed(said.parts):
         message["content"] = parts
     if said.extra:

@@ -14,7 +14,7 @@ from ledger.transcripts.secrets import scrub_data
 
 # The keys of `info` by which verifiers' own files name the ledger's run, part and rollout.
 RUN_KEY, PART_KEY, ROLLOUT_KEY = "ledger_run_id", "ledger_part", "ledger_rollout_id"
-# In what else a saved row held: which of `prompt` and `completion` were bare text, or that it had `messages`.
+# In what else a saved row held: "messages", if its conversation was in that one field.
 LAYOUT_KEY = "ledger_layout"
 
 

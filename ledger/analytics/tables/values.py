@@ -53,7 +53,7 @@ def finite(number: float | None) -> float | None:
 
 def fields_of(record: Any) -> Row:
     fields: Row = record.__dict__.copy()
-    for name in fields_with_blobs(type(record)):
+    for name in fields_with_blobs(record.__class__):
         if type(fields[name]) is ev.Blob:
             fields[name] = fields[name].hash
     return fields

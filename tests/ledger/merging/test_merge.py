@@ -194,7 +194,7 @@ def test_an_export_names_its_lens_and_seal_and_keeps_every_field_and_the_origina
             token_usage={"input_tokens": 1, "cached": 2},
             info={"secret": "apple"},
         ),
-        {"prompt": "q", "completion": "a", "reward": "0.5", "info": "plain", "right": 1.0, "error": None},
+        agent_row("b", "0.5", turns=1, info="plain", right=1.0, error=None),
         {
             "messages": agent_row("m")["prompt"] + agent_row("m")["completion"],
             "reward": 2.0,

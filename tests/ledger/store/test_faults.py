@@ -31,6 +31,7 @@ from ledger_demo.server import serve
 from tests.book import Book, Try
 from tests.evaluations import FOREIGN, arithmetic
 from tests.kills import kill_writers
+from tests.transcripts import agent_row, anywhere_on_disk, save_run
 from tests.ledger.importers.test_saved_runs import row, save
 from tests.postgres import cluster
 
@@ -247,6 +248,21 @@ def test_a_killed_migration_import_replay_projection_or_copy_is_finished_by_runn
         copied["events"] - copied["copied"],
         cli("verify", "--seal", copied["seal"], "--ledger", "copy.db").status,
     ) == (500, 0)
+
+
+def test_a_killed_import_erasure_or_merge_of_packs_leaves_a_whole_ledger_and_can_be_finished(cli, sql, monkeypatch):
+    save_run("run", [agent_row(str(n), said="the leaked secret" if n < 2 else "fine") for n in range(260)])
+    monkeypatch.setenv("LEAKED", "the leaked secret")
+    steps = [
+        ("ledger.store.writer:insert", 4, "import", "run"),
+        ("ledger.store.writer:insert", 6, "erase", "--variable", "LEAKED"),
+        ("ledger.store.writer:insert", 8, "merge", "ledger.db", "--ledger", "new.db"),
+    ]
+    for target, call, *words in steps:
+        killed_at(target, call, *words)
+        assert [cli("verify", *words[2:][: 2 * ("merge" in words)]).status, cli(*words).status] == [0, 0]
+    query = "SELECT count(*), count(*) FILTER (content = '[redacted]') FROM messages"
+    assert (sql(query, "--ledger", "new.db"), anywhere_on_disk("the leaked secret")) == ([(260 * 8, 2)], False)
 
 
 def test_a_rollout_whose_process_died_is_open(sql):
