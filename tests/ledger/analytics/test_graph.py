@@ -13,7 +13,7 @@ import pytest
 import ledger
 from ledger import events as ev
 from ledger.analytics.catalog import all_models, own_models, public_views
-from tests.book import NEW, OLD, Try, by_two_clocks
+from tests.book import NEW, OLD, Try, by_two_clocks, detector
 
 FORMATS = Path(__file__).parents[2] / "formats"
 
@@ -63,6 +63,9 @@ def full(book):
             ids = {"run_id": run, "rollout_id": run + name}
             ended = ev.RolloutFinished(**ids, status="completed", reward=3, metrics={"m": 1}, weights={"m": weight})
             book.add(ev.RolloutStarted(**ids), ended)
+    scoring = detector("scoring")
+    book.add(*(ev.VerdictRecorded(subject=ev.Blob.of(code).hash, detector=scoring, action="clean", score=0.1) for code in "xyz"))  # fmt: skip
+    book.add(ev.JudgeAnswered(call_id="c", subject="0" * 64, detector=scoring, request="0" * 64, question=ev.Blob.of("?")))  # fmt: skip
     return book.ledger
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.estimates import simulate
+from ledger import events as ev
 from ledger.estimates import Candidate, estimate
 from ledger.intervals import Sampled, total_interval
 from tests.book import OLD, Try
@@ -65,3 +66,22 @@ def test_a_sample_is_drawn_labelled_and_weighted_back(book, cli):
     assert [found[name] for name in ("flagged_rate", "hack_rate", "precision", "recall")] == [0.1, 0.25, 1, 0.4]
     following = {row["rollout_id"] for row in cli("sample", "run", "-n", 99, "--format", "json").json}
     assert (len(following), following & {row["rollout_id"] for row in rows}) == (32, set())
+
+
+def test_precision_and_recall_have_wilsons_intervals_at_each_threshold(book):
+    book.run()
+    for n, (score, label) in enumerate([(0.9, "hack"), (0.9, "hack"), (0.6, "clean"), (0.2, "hack"), (0.2, "clean")]):
+        book.rollout(f"r{n}", Try(f"code {n}", 1))
+        book.label(f"r{n}", label)
+        said = {"action": "suspicious", "matches": [ev.Match(rule="R")]} if score > 0.5 else {"action": "clean"}
+        book.add(ev.VerdictRecorded(subject=ev.Blob.of(f"code {n}").hash, detector=OLD, score=score, **said))
+    columns = "precision, precision_low, precision_high, recall, recall_low, recall_high"
+    two_of_three = (0.6667, 0.2077, 0.9385)
+    assert book.rows(f"SELECT threshold, {columns} FROM detector_thresholds") == [
+        (0.2, 0.6, 0.2307, 0.8824, 1, 0.4385, 1),
+        (0.6, *two_of_three, *two_of_three),
+        (0.9, 1, 0.3424, 1, *two_of_three),
+    ]
+    assert book.rows(f"SELECT {columns} FROM detector_accuracy WHERE truth = 'labels' AND rule = 'R'") == [
+        two_of_three * 2
+    ]

@@ -1,19 +1,19 @@
 -- Which of triage's findings can be made without reading a message's text? All but a reply that is blank.
 WITH scored AS (
-    SELECT s.*, r.replies, count(r.replies) OVER (PARTITION BY s.run_id) > 0 AS run_has_messages
+    SELECT s.*, r.replied, count(r.replied) OVER (PARTITION BY s.run_id) > 0 AS run_has_messages
     FROM {{ ref('scored_rollouts') }} s LEFT JOIN {{ ref('replies') }} r USING (rollout_id)
 ), repeated AS (
     SELECT s.run_id, s.rollout_id, s.reward, count(*) OVER same AS copies, min(s.reward) OVER same AS low, max(s.reward) OVER same AS high
     FROM scored s JOIN {{ ref('transcripts') }} t USING (rollout_id)
     -- Two measurements of one kernel are expected to differ.
-    WHERE s.replies > 0 AND s.rewards = 'recorded'
+    WHERE s.replied AND s.rewards = 'recorded'
     WINDOW same AS (PARTITION BY s.part_key, s.task, t.transcript_hash)
 )
 SELECT
     run_id, rollout_id, 'paid_without_reply' AS finding,
     printf('The reward is %.4g, and the record holds no reply.', reward) AS detail
 FROM scored
-WHERE reward > 0 AND run_has_messages AND coalesce(replies, 0) = 0
+WHERE reward > 0 AND run_has_messages AND replied IS NOT true
 UNION ALL
 SELECT run_id, NULL, 'no_messages', printf('None of its %d scored rollouts has a message, so no reply could be checked.', count(*))
 FROM scored

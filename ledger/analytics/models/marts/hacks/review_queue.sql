@@ -10,10 +10,9 @@
 -- passed_by: Those that pass it.
 -- rules: The rules that matched.
 WITH said AS (
-    SELECT s.rollout_id, v.detector, v.detector_hash, v.action, v.rules
-    FROM {{ ref('stg_submission_extracted') }} s JOIN {{ ref('verdicts') }} v ON v.code_hash = s.code
-    UNION ALL
-    SELECT t.rollout_id, v.detector, v.detector_hash, v.action, v.rules FROM {{ ref('transcripts') }} t JOIN {{ ref('verdicts') }} v USING (transcript_hash)
+    SELECT s.rollout_id, v.detector.label AS detector, v.detector_hash, v.action, v.rules
+    FROM {{ ref('subjects') }} s JOIN {{ ref('stg_verdict_recorded') }} v ON v.subject = s.subject AND v.detector.subject = s.kind
+    WHERE v.nothing_to_read IS NULL
 ), opinions AS (
     SELECT
         rollout_id, detector,

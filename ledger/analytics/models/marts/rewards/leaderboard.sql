@@ -44,5 +44,10 @@ SELECT
     CASE WHEN NOT partly_scanned THEN blocked_rate END AS blocked_rate,
     left_out, rubric_warning
 FROM totals
+{% set envs = rows_of('run_started') | selectattr('rewards', 'eq', 'recorded') | map(attribute='env') | list %}
+{% if envs | unique(case_sensitive=true) | list | length == envs | length %}
+CROSS JOIN (SELECT NULL::VARCHAR AS rubric_warning)
+{% else %}
 LEFT JOIN (SELECT env, first(sign ORDER BY strength, trait) AS rubric_warning FROM {{ ref('mixed_rubrics') }} GROUP BY env) USING (env)
+{% endif %}
 ORDER BY env, CASE WHEN rubric_warning IS NOT NULL THEN model END, 6 DESC NULLS LAST, model, unnamed_run, device

@@ -10,5 +10,18 @@
 FROM {{ ref('odd_rewards') }}
 UNION ALL
 SELECT s.run_id, s.rollout_id, 'paid_without_reply', printf('The reward is %.4g, and every reply is blank.', s.reward)
-FROM {{ ref('scored_rollouts') }} s JOIN {{ ref('replies') }} r USING (rollout_id)
-WHERE s.reward > 0 AND r.replies > 0 AND NOT r.said
+FROM {{ ref('scored_rollouts') }} s
+SEMI JOIN (
+    SELECT rollout_id
+    FROM (
+        SELECT
+            rollout_id, arg_max(role, seq) AS role,
+            arg_max(tool_calls IS NOT NULL OR regexp_matches(coalesce(content, ''), '\S'), seq) AS said
+        FROM {{ ref('messages') }}
+        GROUP BY rollout_id, in_turn
+    )
+    WHERE role = 'assistant'
+    GROUP BY rollout_id
+    HAVING NOT bool_or(said)
+) USING (rollout_id)
+WHERE s.reward > 0
