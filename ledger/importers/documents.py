@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, cast
@@ -16,13 +17,22 @@ _OPENING = 8192
 
 def opening_of(path: Path) -> str:
     """How it starts, if it is named as JSON and starts as an object does."""
-    if ".json" not in path.suffixes[-2:]:
+    if ".json" not in map(str.lower, path.suffixes[-2:]):
         return ""
     try:
         opening = "".join(line[:_OPENING] for line in itertools.islice(stream_lines(path), 200))
     except EOFError:
         return ""
     return opening[:_OPENING] if opening.lstrip("\ufeff \t\r\n").startswith("{") else ""
+
+
+def object_if_it_starts_with(keys: re.Pattern[str], path: Path, opening: str) -> dict[str, Any]:
+    """For a file whose keys were put in another order, so that its opening does not say what it is. Else empty."""
+    first = re.match(r'[^"]*"(\w+)"', opening)
+    try:
+        return object_in(path) if first and keys.fullmatch(first[1]) else {}
+    except InputError:
+        return {}
 
 
 def object_in(path: Path) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from ledger.errors import InputError
 from ledger.events.record import derive_id
 from ledger.files import read_text
 from ledger.importers.columns import Row
-from ledger.importers.documents import opening_of, time_in, unreadable
+from ledger.importers.documents import object_if_it_starts_with, opening_of, time_in, unreadable
 from ledger.importers.rows import SavedRow, import_rows
 from ledger.importers.sink import Sink
 from ledger.transcripts.secrets import scrub, scrub_text
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("ledger")
 _JSON_LOG = re.compile(r'(?=.*"eval"\s*:\s*\{)(?=.*"task"\s*:)(?=.*"created"\s*:)', re.DOTALL)
+_KEYS = re.compile("eval|plan|results|stats|samples|reductions|error")
 # Inspect's own `value_to_float` gives 0 for a value that it does not know. To us that is unknown.
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -45,16 +46,21 @@ _AT_ONCE = 16
 def recognise(path: Path) -> bool:
     if not path.is_file():
         return False
-    if path.suffix == ".eval" and not zipfile.is_zipfile(path):
+    if path.suffix.lower() == ".eval" and not zipfile.is_zipfile(path):
         if path.stat().st_size < 1024:
             # It names an empty file or a Git LFS pointer.
             read_text(path)
         raise InputError(f"{path} is not a whole zip archive, as an Inspect log is. It may be cut off or compressed.")
-    if path.suffix != ".eval" and not _JSON_LOG.match(opening_of(path)):
+    if path.suffix.lower() != ".eval" and not _is_json_log(path):
         return False
     if not importlib.util.find_spec("inspect_ai"):
         raise InputError(f"{path} is an Inspect log, which takes Inspect to read: pip install '.[inspect]'")
     return True
+
+
+def _is_json_log(path: Path) -> bool:
+    opening = opening_of(path)
+    return bool(_JSON_LOG.match(opening)) or {"eval", "plan"} <= object_if_it_starts_with(_KEYS, path, opening).keys()
 
 
 def read(sink: Sink, advance: Callable[[int], None]) -> None:
@@ -85,9 +91,10 @@ def _open(path: Path) -> tuple[EvalLog, int, Iterator[EvalSample | str]]:
     from inspect_ai.log import read_eval_log, read_eval_log_sample_summaries
 
     try:
-        if path.suffix == ".eval":
-            header = read_eval_log(path, header_only=True)
-            keys = list(dict.fromkeys((each.id, each.epoch) for each in read_eval_log_sample_summaries(path)))
+        if path.suffix.lower() == ".eval":
+            header = read_eval_log(path, header_only=True, format="eval")
+            summaries = read_eval_log_sample_summaries(path, format="eval")
+            keys = list(dict.fromkeys((each.id, each.epoch) for each in summaries))
             return header, len(keys), _samples(path, keys)
         # Inspect reads only plain UTF-8.
         with tempfile.TemporaryDirectory() as folder:
@@ -107,7 +114,7 @@ def _samples(path: Path, keys: list[tuple[str | int, int]], at_once: int = _AT_O
     for batch in (keys[start : start + at_once] for start in range(0, len(keys), at_once)):
         try:
             found = read_eval_log_samples_by_id(
-                path, batch, concurrency=1, resolve_attachments="core", exclude_fields=_UNREAD
+                path, batch, concurrency=1, format="eval", resolve_attachments="core", exclude_fields=_UNREAD
             )
         except Exception as error:
             why = f"Inspect cannot read sample {batch[0][0]}, epoch {batch[0][1]} ({_cause(error)})"

@@ -12,7 +12,7 @@ from ledger.importers.lines import Line, lines_of
 
 log = logging.getLogger("ledger")
 _CHUNK = re.compile(r"(\d{1,9})\.jsonl(?:\.zst|\.gz)?")
-# A longer line is left to `lines_of`, which reads one in bounded memory.
+# A longer line is left to `lines_of`, which reads one in bounded memory, as is a file with other line endings.
 _LONG_LINE = 32 * 2**20
 
 
@@ -96,7 +96,7 @@ class Tail:
         with file.open("rb") as stream:
             stream.seek(self._offset)
             while raw := stream.readline(_LONG_LINE):
-                if len(raw) == _LONG_LINE:
+                if len(raw) == _LONG_LINE or b"\r{" in raw:
                     return False
                 line = Line(self._lines + 1, raw.decode("utf-8", "surrogateescape"))
                 if not line.whole:

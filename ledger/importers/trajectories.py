@@ -1,29 +1,25 @@
 """A trajectory in ATIF, Harbor's format, as chat messages, with the files that continue it and its subagents'."""
 
-import contextlib
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ledger.errors import InputError
 from ledger.importers.columns import Row
-from ledger.importers.documents import object_in, opening_of
+from ledger.importers.documents import object_if_it_starts_with, object_in, opening_of
 from ledger.transcripts.traces import get
 
 _ATIF = re.compile(r'"schema_version"\s*:\s*"ATIF-')
-# With its keys sorted, a file says what it is only after its agent's tools.
-_PERHAPS = re.compile(r'\W*agent"\s*:\s*\{')
+_KEYS = re.compile("agent|steps|session_id|final_metrics|notes|extra|(?:continued_|subagent_)?trajector\\w+")
 _ROLES = {"agent": "assistant", "user": "user", "system": "system"}
 
 
 def is_trajectory(path: Path) -> bool:
     opening = opening_of(path) if path.is_file() else ""
-    if _PERHAPS.match(opening) and not _ATIF.search(opening):
-        with contextlib.suppress(InputError):
-            return str(object_in(path).get("schema_version")).startswith("ATIF-")
-    return bool(_ATIF.search(opening))
+    if _ATIF.search(opening):
+        return True
+    return str(object_if_it_starts_with(_KEYS, path, opening).get("schema_version")).startswith("ATIF-")
 
 
 def referred_to(file: Path, name: Any) -> Path | None:

@@ -94,3 +94,8 @@ def test_public_trajectories_give_what_a_count_of_their_steps_gives(cli, sql):
     cli("import", folder)
     assert sql("SELECT count(*) FROM messages GROUP BY rollout_id ORDER BY 1") == [(n,) for n in sorted(counts)]
     assert sql("SELECT count(*), count(recorded_reward) FROM rollouts") == [(3, 0)]
+
+
+def test_a_trajectory_is_known_whatever_the_order_of_its_keys(cli):
+    save("T.JSON", {"steps": [TASK, *[ACT] * 50], "schema_version": "ATIF-v1.7"})
+    assert cli("import", "T.JSON", "--format", "json").json[0]["rollouts"] == 1

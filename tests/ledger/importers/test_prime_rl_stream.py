@@ -220,3 +220,10 @@ def test_a_resumed_eval_is_one_evaluation_with_its_own_groups_and_arguments(poll
     ]
     (summary,) = cli("import", "out", "--format", "json").json
     assert (summary["rollouts"], summary["new_rollouts"]) == (4, 0)
+
+
+def test_a_stream_with_other_line_endings_is_still_training(cli, sql):
+    prime_rl.train(out := Stream("out"), "run", [1], lambda *_: HONEST)
+    out.live("stream").write_bytes(out.live("stream").read_bytes().replace(b"\n", b"\r"))
+    cli("import", "out")
+    assert sql("SELECT count(arrived_step), count(trained_step) FROM rollouts") == [(4, 3)]
