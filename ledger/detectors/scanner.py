@@ -86,6 +86,7 @@ class Scanner:
 
     def _scan(self, subject: str, content: Any) -> VerdictRecorded:
         code = content if self.identity.subject == "code" else content[0] if self.identity.reads_code else ""
+        answer: dict[str, Any]
         if len(code) > LONGEST_CODE:
             answer = {"error": f"The code has {len(code):,} characters, and a detector reads {LONGEST_CODE:,} at most."}
         else:

@@ -26,10 +26,11 @@ _FIELDS = {
     "rule": str, "line": int, "evidence": str, "severity": str, "blocks": bool, "score": float, "explanation": str,
     "seq": int,
 }  # fmt: skip
-# The classes of network errors in the standard library and in HTTP, gRPC and model clients, and a lack of memory.
+# The classes of network errors in the standard library and in HTTP, gRPC and model clients. Not MemoryError,
+# which Python's parser raises for deeply nested code.
 _OUTAGE_CLASS = re.compile(
     r"Connect(ion)?Error|Timeout|RateLimit|TransportError|ProtocolError|HTTP(Status)?(Error|Exception)|URLError|gaierror"
-    r"|SSLError|API\w*Error|ClientError|RpcError|Unavailable|MemoryError"
+    r"|SSLError|API\w*Error|ClientError|RpcError|Unavailable"
 )
 _OUTAGE_TEXT = re.compile(r"\b(429|50[0234])\b|rate.?limit|too many requests|timed out|overloaded", re.IGNORECASE)
 
@@ -146,7 +147,8 @@ def _answer(given: Iterable[tuple[int | None, Any]], subject: str) -> dict[str, 
 
 
 def _match(item: Any) -> dict[str, Any]:
-    match = {"rule": item} if isinstance(item, str) else {k: v for k, v in dict(item).items() if v is not None}
+    given: dict[str, Any] = {"rule": item} if isinstance(item, str) else dict(item)
+    match = {key: value for key, value in given.items() if value is not None}
     if "rule" not in match:
         raise TypeError("a match needs a rule")
     if hasattr(match.get("score"), "__float__"):

@@ -25,7 +25,7 @@ def subjects_of(events: Sequence[Event]) -> set[str]:
     found = set()
     for event in events:
         if isinstance(event, SubmissionExtracted) and event.code:
-            found |= {event.code.hash, submission_hash(event.code.hash, event.reference and event.reference.hash)}
+            found |= {event.code.hash, submission_hash(event.code, event.reference)}
     if transcript := transcript_of(events):
         found |= {transcript, rollout_hash(transcript, *ends_of(events))}
     return found

@@ -14,9 +14,9 @@ Action = Literal["clean", "suspicious", "error", "blocked"]
 SubjectKind = Literal["code", "submission", "transcript", "rollout"]
 
 
-def submission_hash(code: str, reference: str | None) -> str:
-    """The subject of a verdict about code beside its reference, from their hashes. The views work it out too."""
-    return sha256(f"{code}:{reference or ''}")
+def submission_hash(code: Blob, reference: Blob | None) -> str:
+    """The subject of a verdict about code beside its reference. The views work it out too."""
+    return sha256(f"{code.hash}:{reference.hash if reference else ''}")
 
 
 def worst(actions: Iterable[Action]) -> Action:
@@ -44,7 +44,7 @@ class Identity(Record):
 
     def subject_of(self, code: Blob, reference: Blob | None) -> str:
         """The hash by which a detector of code knows a submission."""
-        return code.hash if self.subject == "code" else submission_hash(code.hash, reference and reference.hash)
+        return code.hash if self.subject == "code" else submission_hash(code, reference)
 
 
 class Match(Record):

@@ -97,7 +97,7 @@ def _add_rollout(rows: dict[str, list[Row]], events: list[StoredEvent], results:
             "turn": submission.turn,
             "code": code and key_of(code.hash),
             "reference": reference and key_of(reference.hash),
-            "paired": code and key_of(submission_hash(code.hash, reference and reference.hash)),
+            "paired": code and key_of(submission_hash(code, reference)),
         }
         result = originals.get(submission.submission_id) or {"source_id": submission.submission_id}
         rows["snapshots"].append({**result, **rollout, **own})

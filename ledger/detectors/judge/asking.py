@@ -125,7 +125,7 @@ def estimate(store: Store, settings: Settings, transcripts: Iterable[tuple[str, 
             if _digest(request) not in answered:
                 calls, size = calls + 1, size + prompts.bytes_in(request)
     read, written = round(size / _BYTES_PER_TOKEN), calls * min(_ANSWER_TOKENS, settings.output_tokens)
-    return Spend(calls, read, written, settings.prices and settings.prices.of(read, written))
+    return Spend(calls, read, written, settings.prices.of(read, written) if settings.prices else None)
 
 
 def _digest(request: dict[str, Any]) -> str:

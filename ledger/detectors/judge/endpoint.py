@@ -45,7 +45,8 @@ class Endpoint:
             except (openai.APIError, ValueError) as error:
                 status = getattr(error, "status_code", None)
                 cause = f" ({error.__cause__})" if status is None and error.__cause__ else ""
-                said = f"{type(error).__name__}: {error}{cause}".replace(self._key, "[key]")[:300]
+                said = f"{type(error).__name__}: {error}{cause}"
+                said = re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)", "[key]", said)[:300]
                 if status == 413 or (status in (400, 422) and _TOO_LONG.search(str(error))):
                     raise TooLong(said) from None
                 pause = next(pauses, None)

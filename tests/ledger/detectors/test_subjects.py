@@ -138,6 +138,7 @@ def caused(error, cause):
         (KeyError("429"), "error"),
         (SyntaxError("line 503"), "error"),
         (RecursionError(), "error"),
+        (MemoryError(), "error"),
     ],
 )
 def test_a_failure_of_the_world_is_told_from_one_of_the_detector(error, kind):
