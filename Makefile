@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test quick lint docs
 
 demo: .venv/ready
 	$(BIN)/ledger demo
 
 test: .venv/ready
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+quick: .venv/ready
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow"
 
 lint: .venv/ready
 	$(BIN)/ruff check .
