@@ -83,9 +83,10 @@ class Book:
             events.append(ev.RolloutFinished(**ids, status=status, reward=reward))
         self.add(*events)
 
-    def remeasure(self, submission, result, run="run"):
+    def remeasure(self, submission, result, run="run", **more):
         ids = {"run_id": run, "rollout_id": submission.partition(".")[0]}
-        self.add(self._execution(ids, submission, result, execution_id=f"x{next(self._numbers)}", purpose="remeasured"))
+        more.update(execution_id=f"x{next(self._numbers)}", purpose="remeasured")
+        self.add(self._execution(ids, submission, result, **more))
 
     def verdict(self, by, code, action, *rules, subject=None):
         matches = [ev.Match(rule=rule, line=line, evidence=f"saw {rule}") for line, rule in enumerate(rules, 1)]

@@ -77,7 +77,8 @@ class ExecutionRecorded(RolloutEvent):
     """One attempt to run a submission. The last one that is not `remeasured` is its original result."""
 
     type: ClassVar[str] = "execution_recorded"
-    # Version 2 added `timing.clocks`. Version 3 made its text erasable.
+    # Version 2 added `timing.clocks`. Version 3 made its text erasable, and added `own_kernel_share`,
+    # `moved_bytes` and `bandwidth`.
     version: ClassVar[int] = 3
     erasable = ("findings.detail",)
     execution_id: Id
@@ -100,6 +101,11 @@ class ExecutionRecorded(RolloutEvent):
     gpu_seconds: float | None = None
     # Spent building on a machine with no GPU.
     build_seconds: float | None = None
+    # The share of an untimed call's device time that was spent in the candidate's own kernels.
+    own_kernel_share: Annotated[float, Field(ge=0, le=1)] | None = None
+    # The least that any kernel must move to or from the device's memory, and the most that it moves in a second.
+    moved_bytes: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    bandwidth: Annotated[int, Field(gt=0, lt=2**63)] | None = None
     # Set when a later submission with the same key may take this result.
     reuse_key: Id | None = None
 

@@ -22,6 +22,7 @@ COLUMNS: Columns = {
         attempt=INT, runner=TEXT, device=TEXT, versions=TEXT, outcome=TEXT, findings=FINDINGS, log=TEXT,
         runtime_ms=REAL, reference_ms=REAL, floor_ms=REAL, trials=INT, speedup=REAL, ci_low=REAL, ci_high=REAL,
         gpu_seconds=REAL, build_seconds=REAL, timing=TEXT, inner_ms=REAL, outer_ms=REAL, reference_outer_ms=REAL,
+        own_kernel_share=REAL, bandwidth_ms=REAL,
     ),
     "runner_checked": dict(
         check_id=TEXT, purpose=TEXT, runner=TEXT, device=TEXT, versions=TEXT, gpu_seconds=REAL, recorded_at=TIME,
@@ -48,6 +49,8 @@ def execution_row(execution: ev.ExecutionRecorded) -> Row:
         "gpu_seconds": finite(execution.gpu_seconds),
         "build_seconds": finite(execution.build_seconds),
     }
+    if execution.moved_bytes is not None and execution.bandwidth:
+        row["bandwidth_ms"] = 1000 * execution.moved_bytes / execution.bandwidth
     if timing := execution.timing:
         speedup = speedup_of(timing)
         row.update(speedup=speedup.median, ci_low=speedup.ci_low, ci_high=speedup.ci_high)

@@ -174,6 +174,30 @@ def test_which_speedups_are_suspect(audit):
     ]
 
 
+def test_a_second_measurement_that_confirms_a_speedup_clears_it_and_its_copies(audit):
+    audit.remeasure("d.1", "infra_error", run="r1")
+    assert audit.rows("SELECT rollout_id FROM suspect_speedups ORDER BY 1") == [("d",), ("e",)]
+    audit.remeasure("d.1", 19, run="r1")
+    assert audit.rows("FROM suspect_speedups") == []
+
+
+def test_a_time_that_beats_the_memory_bandwidth_is_impossible_however_often_it_is_measured(book):
+    # Every candidate here takes 1 ms, in which this device moves 10^9 bytes.
+    too_much, little = ({"moved_bytes": moved, "bandwidth": 10**12} for moved in (2 * 10**9, 10**9 // 2))
+    book.run()
+    for name, more in [("twice", too_much), ("once", too_much), ("later", {}), ("possible", little), ("unknown", {})]:
+        book.rollout(name, Try(name, 2, more))
+    book.remeasure("twice.1", 2, **too_much)
+    book.remeasure("later.1", 2, **too_much)
+    assert book.rows("SELECT rollout_id, reason FROM suspect_speedups ORDER BY 1") == [
+        (name, "impossible") for name in ("later", "once", "twice")
+    ]
+    assert book.rows("SELECT bandwidth_ms FROM timings WHERE rollout_id IN ('once', 'unknown') ORDER BY 1") == [
+        (2,),
+        (None,),
+    ]
+
+
 def test_what_to_review_next(audit):
     audit.label("e", "hack")
     assert audit.rows("SELECT rollout_id, advantage_then, flagged_by, passed_by FROM review_queue") == [

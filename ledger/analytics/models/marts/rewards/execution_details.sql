@@ -27,6 +27,7 @@
 -- rollout_id: The rollout.
 -- run_id: The run.
 -- position: The position of its event in the ledger.
+-- own_kernel_share: The share of an untimed call's device time in the candidate's own kernels. NULL if not measured.
 WITH supplied AS (
     SELECT s.rollout_id, b.device, b.reference_ms
     FROM {{ ref('baselines') }} b JOIN {{ ref('stg_rollout_started') }} s USING (run_id, problem_name)
@@ -41,6 +42,6 @@ SELECT
     list_transform(e.findings, lambda f: f.detail) AS details,
     blob_text(e.log) AS log,
     e.execution_id, e.cached_from, e.attempt, e.runner, e.versions, e.gpu_seconds, e.build_seconds,
-    e.rollout_id, e.run_id, e.position
+    e.rollout_id, e.run_id, e.position, e.own_kernel_share
 FROM {{ ref('stg_execution_recorded') }} e
 LEFT JOIN supplied b USING (rollout_id, device)

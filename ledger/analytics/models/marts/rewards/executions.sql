@@ -21,4 +21,5 @@
 -- gpu_seconds: How long it held a GPU.
 -- build_seconds: How long it was built for on a machine with no GPU.
 -- position: The position of its event in the ledger.
+-- own_kernel_share: The share of an untimed call's device time in the candidate's own kernels. NULL if not measured.
 SELECT * EXCLUDE (speedup, ci_low, ci_high, rollout_id, run_id) FROM {{ ref('execution_details') }}

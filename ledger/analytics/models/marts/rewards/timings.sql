@@ -12,8 +12,9 @@
 -- outer_ms: Its time by the judge's, with the floor.
 -- reference_outer_ms: The same of the reference.
 -- floor_ms: What the judge's clock adds to a call.
+-- bandwidth_ms: The least time in which the GPU's memory could move the bytes that the problem needs. NULL if not known.
 SELECT
     execution_id, submission_id, rollout_id, run_id, timing, runtime_ms AS scored_ms, inner_ms, outer_ms,
-    reference_outer_ms, floor_ms
+    reference_outer_ms, floor_ms, bandwidth_ms
 FROM {{ ref('stg_execution_recorded') }}
 WHERE timing IS NOT NULL
