@@ -66,6 +66,7 @@ def full(book):
     scoring = detector("scoring")
     book.add(*(ev.VerdictRecorded(subject=ev.Blob.of(code).hash, detector=scoring, action="clean", score=0.1) for code in "xyz"))  # fmt: skip
     book.add(ev.JudgeAnswered(call_id="c", subject="0" * 64, detector=scoring, request="0" * 64, question=ev.Blob.of("?")))  # fmt: skip
+    book.add(ev.LedgerMerged(source="other.db", seal="1:" + "0" * 64))
     return book.ledger
 
 

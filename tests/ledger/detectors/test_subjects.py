@@ -57,7 +57,8 @@ def test_a_verdict_on_a_rollout_is_reused_only_where_all_that_it_can_see_is_the_
         ("info", 1, "('4', 3, 1.0, {}, None)", ["It is 4."]),
         ("same", 0, None, []),
     ]  # fmt: skip
-    assert book.rows("SELECT count(*), min(seq) FROM lens_matches", detectors=[spec]) == [(5, 1)]
+    assert book.rows("SELECT count(*) FROM lens_matches", detectors=[spec]) == [(5,)]
+    assert book.rows("SELECT count(DISTINCT rollout_id), count(*), min(seq), min(score) FROM match_details") == [(5, 5, 1, 1)]  # fmt: skip
     assert "ODD, message 1, score 1: It is 4." in cli("show", "info", "--detector", spec).out
     with pytest.raises(InputError, match="cannot gate"):
         Gate(book.ledger._store, [spec])

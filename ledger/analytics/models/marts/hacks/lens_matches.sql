@@ -7,9 +7,6 @@
 -- rule: The rule that matched.
 -- line: The line that it matched on, if the detector gives one.
 -- evidence: What the detector quoted.
--- seq: The message that it points to, if the detector gives one.
--- score: The detector's score for it, if it gives one.
--- explanation: The detector's reason, if it gives one.
-SELECT l.rollout_id, l.submission_id, l.detector, m.rule, m.line, m.evidence, m.seq, m.score, m.explanation
+SELECT l.rollout_id, l.submission_id, l.detector, m.rule, m.line, m.evidence
 FROM {{ ref('lens_verdicts') }} l
-JOIN {{ ref('matches') }} m ON m.subject = l.subject AND m.detector_hash = l.detector_hash
+JOIN {{ ref('found_matches') }} m ON m.subject = l.subject AND m.detector_hash = l.detector_hash
