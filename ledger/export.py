@@ -3,6 +3,8 @@
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 from ledger import events as ev
@@ -10,7 +12,7 @@ from ledger.analytics.catalog import query_source
 from ledger.analytics.connection import Analytics
 from ledger.events.encoding import blobs_in
 from ledger.events.packs import Said
-from ledger.parallel import in_threads
+from ledger.parallel import in_processes_if_long
 from ledger.store import Store, StoredEvent
 from ledger.store.transcripts import Contents, said_in, without_repeats
 from ledger.store.verify import seal_at
@@ -51,17 +53,19 @@ def result_lines(store: Store, views: Analytics, metadata: Mapping[str, Any]) ->
     stamp = {"ledger_lens": named, "ledger_seal": metadata["ledger_seal"]}
     batches = views.stream(views.render(query_source("export_run")), {"run": run_id})
     judged = (row for batch in batches for row in batch.to_pylist())
+    lines = partial(_lines, store.database.location, views.position, run_id, stamp)
+    return in_processes_if_long(lines, iter(lambda: list(itertools.islice(judged, _BATCH)), []))
 
-    def lines(batch: list[Row]) -> tuple[str, int]:
-        stored = store.where("rollout_id", [row["rollout_id"] for row in batch], until=views.position)
+
+def _lines(location: str, until: int, run_id: str, stamp: Row, batch: list[Row]) -> tuple[str, int]:
+    with closing(Store(location)) as store:
+        stored = store.where("rollout_id", [row["rollout_id"] for row in batch], until=until)
         wanted = [each for each in stored if each.type in (ev.RolloutStarted.type, ev.RolloutFinished.type)]
         wanted += without_repeats(store, [each for each in stored if each.type in _SAID])
         found = store.contents({blob.hash for each in wanted for blob in blobs_in(each.event)})
         own = ([each for each in wanted if each.rollout_id == row["rollout_id"]] for row in batch)
         rows = ({**_row(store, run_id, row, events, found), **stamp} for row, events in zip(batch, own, strict=True))
         return "".join(json.dumps(row) + "\n" for row in rows), sum(row["reward"] is None for row in batch)
-
-    return in_threads(lines, iter(lambda: list(itertools.islice(judged, _BATCH)), []))
 
 
 def _row(store: Store, run_id: str, judged: Row, stored: list[StoredEvent], found: Contents) -> Row:

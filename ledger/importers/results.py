@@ -47,10 +47,15 @@ def read(sink: Sink, advance: Callable[[int], None]) -> None:
             path.resolve().parent.name if path.name.startswith("results.") else path.name.partition(".")[0],
         ),
         rows(),
-        shape=lambda row: nemo_gym.in_our_columns(row) if nemo_gym.is_rollout(row) else _checked(row),
+        shape=_in_our_columns,
+        portable=True,
         trusted=_is_verifiers(metadata) and not select,
         saved_at=_date_in(metadata or {}),
     )
+
+
+def _in_our_columns(row: dict[str, Any]) -> dict[str, Any]:
+    return nemo_gym.in_our_columns(row) if nemo_gym.is_rollout(row) else _checked(row)
 
 
 def _checked(row: dict[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -27,7 +28,7 @@ from ledger.events.record import derive_id
 from ledger.importers.columns import Draft, Row, draft_of, events_of, reward_in, step_in
 from ledger.importers.lines import MISSHAPEN, Line, why_misshapen
 from ledger.importers.sink import Sink, require_storable
-from ledger.parallel import in_threads
+from ledger.parallel import in_processes_if_long, in_threads
 from ledger.transcripts.turns import ROLLOUT_KEY, RUN_KEY
 
 log = logging.getLogger("ledger")
@@ -53,6 +54,9 @@ class _Drafted(NamedTuple):
     rollout: str | None
     # A pickle of where it was found, and its Draft or why it has none.
     content: bytes
+    # Its environment and model, and whether it has a step. None for a row that is left out.
+    part: tuple[str | None, str | None] | None = None
+    stepped: bool = False
 
 
 @dataclass
@@ -70,27 +74,29 @@ def import_rows(
     *,
     shape: Shape = lambda row: row,
     trusted: bool = False,
+    portable: bool = False,
     saved_at: float | None = None,
     status: Literal["completed", "error", "cancelled"] | None = "completed",
 ) -> None:
-    """`shape` turns a saved row into our columns. The id in `run` is not used, and with no `status` it stays open."""
+    """`shape` turns a saved row into our columns. The id in `run` is not used, and with no `status` it stays open.
+
+    If `shape` is `portable`, meaning that it pickles and changes nothing, other processes may run it.
+    """
     saved = (
         row if isinstance(row, SavedRow) else SavedRow(sink.path, sink.path.name, Line.of(number, row))
         for number, row in enumerate(rows, 1)
     )
-    seen = _Seen()
-
-    def draft(batch: list[SavedRow]) -> list[_Drafted]:
-        return [_draft(row, shape, trusted, seen) for row in batch]
-
+    seen, each = _Seen(), in_processes_if_long if portable else in_threads
     with contextlib.closing(sqlite3.connect("")) as index:
         index.executescript("""
             PRAGMA page_size = 65536; PRAGMA journal_mode = OFF;
             CREATE TABLE seen (number INTEGER PRIMARY KEY, digest, run, rollout); CREATE TABLE drafts (content)
         """)
-        for drafted in in_threads(draft, _batches(saved, lambda row: row.line.size, 2**20)):
-            index.executemany("INSERT INTO seen VALUES (NULL, ?, ?, ?)", [each[:3] for each in drafted])
-            index.executemany("INSERT INTO drafts VALUES (?)", [each[3:] for each in drafted])
+        for drafted in each(partial(_drafts, shape, trusted), _batches(saved, lambda row: row.line.size, 2**21)):
+            index.executemany("INSERT INTO seen VALUES (NULL, ?, ?, ?)", [row[:3] for row in drafted])
+            index.executemany("INSERT INTO drafts VALUES (?)", [(row.content,) for row in drafted])
+            seen.parts.update(row.part for row in drafted if row.part)
+            seen.stepped |= any(row.stepped for row in drafted)
         index.executescript("""
             CREATE TABLE rows (number INTEGER PRIMARY KEY, origin, run, rollout);
             INSERT INTO rows SELECT
@@ -116,7 +122,11 @@ def _batches(items: Iterable[Any], size_of: Callable[[Any], int], most: int) -> 
         yield batch
 
 
-def _draft(saved: SavedRow, shape: Shape, trusted: bool, seen: _Seen) -> _Drafted:
+def _drafts(shape: Shape, trusted: bool, batch: list[SavedRow]) -> list[_Drafted]:
+    return [_draft(row, shape, trusted) for row in batch]
+
+
+def _draft(saved: SavedRow, shape: Shape, trusted: bool) -> _Drafted:
     line, place = saved.line, (str(saved.file), saved.name, saved.line.number)
     try:
         if isinstance(line.parsed, str):
@@ -129,12 +139,11 @@ def _draft(saved: SavedRow, shape: Shape, trusted: bool, seen: _Seen) -> _Drafte
     # `derive_id` of the text, without two more copies of it.
     digest = hashlib.sha256(b"%d:" % len(canonical))
     digest.update(canonical)
-    seen.parts.add(_part_of(draft.row))
-    seen.stepped |= step_in(draft.row) is not None
     info = draft.row["info"] if isinstance(draft.row.get("info"), dict) else draft.row
     marks = [info.get(RUN_KEY), info.get(ROLLOUT_KEY)]
     marked = all(isinstance(mark, str) and re.fullmatch("[!-~]{1,200}", mark) for mark in marks)
-    return _Drafted(digest.hexdigest()[:32], marks[0] if marked else None, marks[1] if marked else None, content)
+    run, rollout = marks if marked else (None, None)
+    return _Drafted(digest.hexdigest()[:32], run, rollout, content, _part_of(draft.row), step_in(draft.row) is not None)
 
 
 def _part_of(row: Row) -> tuple[str | None, str | None]:

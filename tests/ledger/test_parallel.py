@@ -1,11 +1,13 @@
 """A long ledger is verified and projected in stretches, by other processes. Here the stretches are made short."""
 
+import json
 import os
 import sqlite3
 from contextlib import closing
 
 import pytest
 
+from ledger import parallel
 from ledger.analytics import projection
 from ledger.parallel import in_processes
 from ledger.store import verify
@@ -47,3 +49,24 @@ def test_damage_is_found_at_the_edge_of_a_stretch(cli, monkeypatch, damage, posi
     monkeypatch.setattr(verify, "_STRETCH", 20)
     ran = cli("verify")
     assert (ran.status, f"damaged at position {position}" in ran.err) == ((1, True) if position else (0, False))
+
+
+def test_a_long_import_and_export_give_what_short_ones_do(cli, monkeypatch):
+    saved = save_run("run", [agent_row(str(n), n / 8) for n in range(40)])
+    with open(f"{saved}/results.jsonl", "a") as file:
+        file.write("not a row\n")
+
+    def round_trip(place):
+        (summary,) = cli("import", saved, "--ledger", place, "--format", "json").json
+        rows = cli("export", "--run", summary["run_id"], "--ledger", place).out.splitlines()
+        return summary, [{**json.loads(row), "ledger_seal": None} for row in rows]
+
+    here = round_trip("here.db")
+    started, worker = [], parallel._Worker
+    monkeypatch.setattr(parallel, "_Worker", lambda: started.append(1) or worker())
+    monkeypatch.setattr(parallel, "_STARTING_SECONDS", 0)
+    monkeypatch.setattr("ledger.importers.rows._BATCH_ROWS", 8)
+    monkeypatch.setattr("ledger.export._BATCH", 8)
+    assert round_trip("elsewhere.db") == here
+    assert (here[0]["rejected"], len(here[1])) == (1, 40)
+    assert len(started) >= 4 or len(os.sched_getaffinity(0)) == 1
