@@ -1,8 +1,8 @@
 """The first query and the report on a ledger of kernel rollouts, under a release and under this checkout.
 
-python -m benchmarks.first_query KERNELBENCH_RUNS [EVENTS] [COMMIT]
+python -m benchmarks.first_query KERNELBENCH_RUNS LEDGER [EVENTS] [COMMIT]
 
-The release writes the ledger, so that both can read it.
+The release writes LEDGER unless it is there already, so that both can read it.
 """
 
 import shutil
@@ -23,10 +23,11 @@ with ledger.open(sys.argv[3]) as opened:
 LENS = ("--detector", "gate@1", "--detector", "replayed@1")
 
 
-def main(runs, events="1000000", commit="1d7e508"):
+def main(runs, place, events="1000000", commit="1d7e508"):
     with tempfile.TemporaryDirectory() as folder:
-        release, place = checkout_of(commit, folder), Path(folder, "ledger.db")
-        python(WRITE, runs, events, place, source=release)
+        release, place = checkout_of(commit, folder), Path(place).resolve()
+        if not place.exists():
+            python(WRITE, runs, events, place, source=release)
         took = []
         for source in (release, ROOT):
             shutil.rmtree(f"{place}.projection", ignore_errors=True)
