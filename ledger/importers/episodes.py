@@ -1,6 +1,5 @@
 """Episodes of verifiers' v1 API, from a `traces.jsonl`. A trace's id is its rollout's, so none is ever doubled."""
 
-import itertools
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,12 +11,12 @@ from ledger import events as ev
 from ledger.events.record import derive_id
 from ledger.importers.lines import MISSHAPEN, Line, batches, lines_of, settings_in, why_misshapen
 from ledger.importers.sink import Sink, require_storable
+from ledger.importers.tables import first_rows, is_parquet
 from ledger.transcripts.secrets import scrub
 from ledger.transcripts.traces import TraceReader, env_name, get
 from ledger.transcripts.turns import PART_KEY, RUN_KEY, Transcript
 
 log = logging.getLogger("ledger")
-_LINES_TO_TELL = 1000
 
 
 def is_episode(row: Mapping[str, Any]) -> bool:
@@ -191,7 +190,7 @@ def grouped(placed: Placed, **facts: Any) -> list[ev.RolloutGrouped]:
     return [ev.RolloutGrouped(run_id=placed.run_id, rollout_id=placed.rollout_id, **told)] if known else []
 
 
-def import_traces(sink: Sink, advance: Callable[[int], None]) -> None:
+def read(sink: Sink, advance: Callable[[int], None]) -> None:
     path = sink.path
     settings = settings_in(path.parent / "configs/resolved/eval.json", path.parent / "configs/eval.json")
     first: Any = next(
@@ -215,9 +214,5 @@ def import_traces(sink: Sink, advance: Callable[[int], None]) -> None:
         episodes.finish_evaluation(path)
 
 
-read = import_traces
-
-
 def recognise(path: Path) -> bool:
-    lines = itertools.islice(lines_of(path, quiet=True), _LINES_TO_TELL) if path.is_file() else ()
-    return any(isinstance(line.parsed, dict) and is_episode(line.parsed) for line in lines)
+    return path.is_file() and not is_parquet(path) and any(map(is_episode, first_rows(path)))
