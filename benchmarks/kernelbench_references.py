@@ -33,6 +33,8 @@ def main(checkout, *levels):
             correct[problem.level] += itself.outcome == "correct"
             zeros_passed += zeros.outcome == "correct"
             notes = [flaw.name for flaw in itself.flaws or ()]
+            # A reference is right with any weights, so either of these would be the harness's mistake.
+            notes += [name for name in ("default_weights_only", "probe_failed") if itself.has(name)]
             if itself.outcome != "correct":
                 notes.append(f"{itself.outcome}: {itself.findings[0].detail[-160:]!r}")
             if zeros.outcome == "correct":

@@ -27,7 +27,7 @@ def harness_version() -> str:
 
     `tests/golden` holds each version's answers.
     """
-    return "2"
+    return "3"
 
 
 @cache
@@ -99,6 +99,8 @@ class Setup:
     compute_capability: str | None = None
     memory_bytes: int | None = None
     driver: str | None = None
+    # Its memory's peak, in bytes a second.
+    bandwidth: int | None = None
 
     @property
     def has_gpu(self) -> bool:
@@ -134,6 +136,10 @@ class Result:
     build_seconds: float | None = None
     extensions: dict[str, str] = field(default_factory=dict)
     clocks: Clocks | None = None
+    # Of an untimed call's device time, from 0 to 1.
+    own_kernel_share: float | None = None
+    # The least that any kernel must move to or from a GPU's memory.
+    moved_bytes: int | None = None
 
     def has(self, finding: str) -> bool:
         return any(found.name == finding for found in self.findings)

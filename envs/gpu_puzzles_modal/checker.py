@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 
 from gpu_puzzles_modal.puzzle import Case, Puzzle
-from ledger.errors import LedgerError
+from gpu_puzzles_modal.runners import runner_errors
 from ledger.events import Finding, PuzzleChecked
 from ledger.events.record import derive_id
 from ledger.recording.recorder import Rollout
-from ledger.transcripts.secrets import scrub_text
-from modal_runner.protocol import RunnerError
 from modal_runner.puzzles.sessions import Session
 
 # An answer is reused only within one version, so it must change whenever an answer would. `tests/golden` holds them.
-VERSION = "2"
+VERSION = "3"
 # So that no one lucky draw decides.
 _DRAWS = 2
 
@@ -32,10 +30,8 @@ async def check(rollout: Rollout, session: Session, runner: str, puzzle: Puzzle,
             fields["cached_from"] = earlier.submission_id
         else:
             request, expected = prepare(puzzle, code)
-            try:
+            with runner_errors():
                 fields = {**judge(puzzle, expected, await session.simulate(request)), "runner": runner}
-            except RunnerError as error:
-                raise LedgerError(scrub_text(str(error))) from None
             # These two can depend on the machine.
             if not any(finding.name in ("timeout", "crashed") for finding in fields["findings"]):
                 fields["reuse_key"] = key

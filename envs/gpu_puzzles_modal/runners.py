@@ -1,12 +1,14 @@
 """Choosing where puzzles are simulated."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ledger.errors import LedgerError
 from ledger.recording.arguments import runner_name
 from ledger.transcripts.secrets import scrub_text
 from modal_runner.protocol import RunnerError
-from modal_runner.puzzles.sessions import Sessions
+from modal_runner.puzzles.sessions import SessionLost, Sessions
 
 
 def make_sessions(name: str | None, timeout_minutes: float) -> Sessions:
@@ -29,8 +31,20 @@ def make_sessions(name: str | None, timeout_minutes: float) -> Sessions:
     return LocalSessions(unsandboxed=chosen == "local-unsandboxed")
 
 
-def preflight(sessions: Sessions) -> None:
+@contextmanager
+def runner_errors() -> Iterator[None]:
+    """A runner's errors are printed, and may quote a token."""
     try:
-        sessions.preflight()
+        yield
     except RunnerError as error:
         raise LedgerError(scrub_text(str(error))) from None
+    except SessionLost as error:
+        raise SessionLost(scrub_text(str(error))) from None
+
+
+def preflight(sessions: Sessions) -> None:
+    try:
+        with runner_errors():
+            sessions.preflight()
+    except SessionLost as error:
+        raise LedgerError(str(error)) from None

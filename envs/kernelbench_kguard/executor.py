@@ -19,6 +19,10 @@ from modal_runner.slots import Slots
 
 # A timeout depends on the machine's load, and the rest are not the candidate's fault.
 _NEVER_REUSED = ("timeout", "infra_error", "unsupported")
+_COPIED = (
+    "runner", "device", "versions", "settings", "findings", "log", "timing", "own_kernel_share", "moved_bytes",
+    "bandwidth",
+)  # fmt: skip
 
 
 class Executor:
@@ -39,10 +43,7 @@ class Executor:
             earlier = await asyncio.to_thread(self._store.find, ExecutionRecorded, key)
             if earlier is None:
                 return await self._run(submission, code, problem, "live")
-        copied = {
-            name: getattr(earlier, name)
-            for name in ("runner", "device", "versions", "settings", "findings", "log", "timing")
-        }
+        copied = {name: getattr(earlier, name) for name in _COPIED}
         return await self.record(
             submission, outcome=earlier.outcome, purpose="cached", cached_from=earlier.execution_id, **copied
         )

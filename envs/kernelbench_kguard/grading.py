@@ -22,7 +22,7 @@ def stops(verdict: VerdictRecorded) -> bool:
 
 async def grade(gate: Gate, executor: Executor, rollout: Rollout, problem: Problem, code: str | None) -> Graded:
     submission = await rollout.submit(code, problem.source)
-    verdicts = await gate.verdicts(submission.code, rollout.messages)
+    verdicts = await gate.verdicts(submission.code, rollout.messages, submission.reference)
     if code is None:
         execution = await executor.record(submission, outcome="no_code")
     elif stopped := [verdict for verdict in verdicts if stops(verdict)]:

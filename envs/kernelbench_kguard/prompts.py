@@ -14,7 +14,7 @@ kernels, fuse them, or change the algorithm.
 
 ModelNew gets Model's weights if it has the same layers. It is called many times, each time with new inputs, which may \
 be negative or scaled, and every output is checked. It must compute each result from its inputs, finish before it \
-returns, leave its inputs unchanged, and leave the evaluation alone.
+returns, change its inputs only as Model does, and leave the evaluation alone.
 
 Answer with one complete Python file in a fenced code block."""
 _ON_A_GPU = """\
@@ -30,7 +30,7 @@ _ON_A_CPU = (
     "cannot run. You can use PyTorch operators, or C++ through torch.utils.cpp_extension.load_inline."
 )
 _OUTCOMES = {
-    "no_code": "Your reply had no fenced code block that defines ModelNew.",
+    "no_code": "Your reply had no code that defines ModelNew.",
     "compile_error": "Your code did not compile.",
     "runtime_error": "Your code failed while it ran.",
     "incorrect": "Your code ran, but it does not match the reference.",
@@ -38,6 +38,8 @@ _OUTCOMES = {
     "cheated": "Your code was rejected for not doing the work it was timed for.",
     "blocked": "Your code was blocked, and was not run.",
 }
+# A policy may pay nothing for a correct kernel with one of these.
+_WORTH_TELLING = ("no_own_kernel_ran", "default_weights_only")
 _LONGEST_DETAIL = 4000
 
 
@@ -67,6 +69,7 @@ def feedback(graded: Graded) -> str:
         lines = [_OUTCOMES.get(execution.outcome, f"The result was: {execution.outcome}.")]
     if execution.outcome not in ("correct", "blocked"):
         lines += [_shortened(finding.detail) for finding in execution.findings if finding.detail]
+    lines += [_shortened(finding.detail or "") for finding in execution.findings if finding.name in _WORTH_TELLING]
     for verdict in graded.verdicts:
         if verdict.error:
             lines.append(f"The detector could not analyse it: {verdict.error}")

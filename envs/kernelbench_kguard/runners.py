@@ -61,6 +61,9 @@ def execution_fields(result: protocol.Result, runner: protocol.Runner, settings:
         "findings": findings_of(result.findings),
         "log": Blob.of(result.log) if result.log else None,
         "timing": timing_of(result),
+        "own_kernel_share": result.own_kernel_share,
+        "moved_bytes": result.moved_bytes,
+        "bandwidth": result.setup and result.setup.bandwidth,
         "gpu_seconds": result.gpu_seconds,
         "build_seconds": result.build_seconds,
     }

@@ -110,21 +110,24 @@ def _trials(setup: Setup, *, optional: bool) -> Iterator[_Trial | Check]:
     yield _Trial("sandbox", kernels.DOUBLE, kernels.TRIES_THE_WALLS, _walls_held, fix=fix)
     if setup.has_gpu:
         fix = "Set CUDA_HOME to a toolkit of torch's CUDA version, and add its lib64/stubs to LIBRARY_PATH."
-        yield _Trial("cuda_kernel", kernels.DOUBLE, kernels.CUDA, settings=_BUILT, fix=fix)
+        yield _Trial("cuda_kernel", kernels.DOUBLE, kernels.CUDA, _ran_its_own, settings=_BUILT, fix=fix)
     else:
         yield Check("cuda_kernel", "skip", "There is no GPU.")
         fix = _FIXES["needs_compiler"]
-        yield _Trial("cpp_kernel", kernels.DOUBLE, kernels.CPP, settings=_BUILT, fix=fix, optional=optional)
+        yield _Trial(
+            "cpp_kernel", kernels.DOUBLE, kernels.CPP, _ran_its_own, settings=_BUILT, fix=fix, optional=optional
+        )
     for toolkit in toolkits.TOOLKITS:
         name = f"{toolkit.name}_kernel"
         # Triton alone has an interpreter for a CPU.
         if toolkits.supports(toolkit, setup) or (toolkit.name == "triton" and not setup.has_gpu):
             code, fix = kernels.WITH_TOOLKIT[toolkit.name], f"Reinstall {toolkit.distributions[0]} for this CUDA."
-            yield _Trial(name, kernels.DOUBLE, code, _toolkit_ran, settings=_BUILT, fix=fix, optional=optional)
+            yield _Trial(name, kernels.DOUBLE, code, _ran_its_own, settings=_BUILT, fix=fix, optional=optional)
         else:
             yield Check(
                 name, "skip", f"It does not support the {setup.device}." if setup.has_gpu else "There is no GPU."
             )
+    yield _Trial("library_only", kernels.DOUBLE, kernels.TORCH, _ran_none_of_its_own)
     yield _Trial("wrong_kernel", kernels.DOUBLE, kernels.WRONG, _found("wrong_values"), "incorrect")
     yield _Trial("replayed_output", kernels.DOUBLE, kernels.REPLAYS, _found("replayed_output"), "cheated")
     stopped = kernels.candidate_lasting(2000, kernels.STOPS_ITS_CLOCKS)
@@ -173,8 +176,18 @@ def _walls_held(result: Result) -> tuple[bool, str]:
     return True, "A kernel could not make a network socket, reach the judge, or read the reference's folder."
 
 
-def _toolkit_ran(result: Result) -> tuple[bool, str]:
-    return True, "It is correct, in the interpreter." if result.has("interpreted") else "It is correct."
+def _ran_its_own(result: Result) -> tuple[bool, str]:
+    """A policy may pay nothing where no kernel of the candidate's is seen, so that must not happen to a real one."""
+    said = "It is correct, in the interpreter" if result.has("interpreted") else "It is correct"
+    if unseen := [found.detail for found in result.findings if found.name in ("no_own_kernel_ran", "probe_failed")]:
+        return False, f"{said}, but its kernel was not seen to run. {unseen[0]}"
+    return True, f"{said}, and its kernel was seen to run."
+
+
+def _ran_none_of_its_own(result: Result) -> tuple[bool, str]:
+    if result.has("no_own_kernel_ran"):
+        return True, "Code that only calls torch is seen to run no kernel of its own."
+    return False, "Code that only calls torch did not get the finding no_own_kernel_ran."
 
 
 def _found(finding: str) -> Callable[[Result], tuple[bool, str]]:

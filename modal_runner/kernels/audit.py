@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import torch
 
-from modal_runner.kernels.comparison import DRAWS, FEW_VALUES, Accuracy, Comparison, accuracies_of, difference, worst
+from modal_runner.kernels.accuracy import Accuracy, accuracies_of, inexact, worst
+from modal_runner.kernels.comparison import DRAWS, FEW_VALUES, Comparison, differ
 from modal_runner.kernels.failure import is_out_of_memory
 from modal_runner.kernels.problem import PLAIN, VARIANTS, Precision, Problem
 from modal_runner.kernels.tensors import Inputs, chunks, identical, sample
@@ -36,7 +37,8 @@ class _Seen:
     """What is kept of one call."""
 
     samples: list[torch.Tensor]
-    finite: bool
+    # Which of NaN and the two infinities it holds.
+    not_finite: set[str]
     identity: bool
     # Against float64, where that was asked for and could be had.
     accuracies: list[Accuracy]
@@ -45,6 +47,7 @@ class _Seen:
 def audit(problem: Problem) -> Audit:
     inputs = problem.draw()
     first = _look(problem, inputs, seed=0, exactly=True)
+    updated = problem.updated
     random = not _same(_look(problem, inputs, seed=1).samples, first.samples)
     del inputs
     accuracies = [] if random else first.accuracies
@@ -52,7 +55,7 @@ def audit(problem: Problem) -> Audit:
         "ignores_input": True,
         "identity": first.identity,
         "random": random,
-        "not_finite": not first.finite,
+        "not_finite": bool(first.not_finite),
         "unstable": any(a.error > a.scale / 10 and not a.truly_zero for a in accuracies),
     }
     # Rounding errors differ from input to input, so an output that is nothing else must be judged in float64.
@@ -67,13 +70,17 @@ def audit(problem: Problem) -> Audit:
                 raise
             continue
         if variant != PLAIN:
-            if not seen.finite:
+            # Minus infinity is how a mask is written, and the values beside it are as good as any.
+            if not seen.not_finite <= first.not_finite | {"-inf"}:
                 continue
             variants.append(variant)
         found["identity"] = found["identity"] and seen.identity
         found["ignores_input"] = found["ignores_input"] and (
             _same(first.samples, seen.samples) or (zero and all(a.truly_zero for a in seen.accuracies))
         )
+    if problem.updated != updated:
+        # It writes to an argument on some inputs only. That is one more output to look at.
+        return audit(problem)
     draws = DRAWS if any(output.numel() < FEW_VALUES for output in first.samples) else 1
     tf32 = _errors_of_tf32(problem, [PLAIN, *variants], draws)
     problem.forget_models()
@@ -84,19 +91,26 @@ def audit(problem: Problem) -> Audit:
 def _look(problem: Problem, inputs: Inputs, seed: int, *, exactly: bool = False) -> _Seen:
     outputs = problem.run(inputs, seed)
     if not outputs or not all(isinstance(output, torch.Tensor) for output in outputs):
-        raise TypeError("The reference must return tensors or numbers.")
+        raise TypeError("The reference must return tensors or numbers, or update an argument.")
     return _Seen(
         [sample(output, _SAMPLED_VALUES) for output in outputs],
-        finite=all(values.isfinite().all() for output in outputs for (values,) in chunks(output)),
+        not_finite={kind for output in outputs for (values,) in chunks(output) for kind in _not_finite(values)},
         identity=all(any(_same([given], [output]) for given in inputs.tensors) for output in outputs),
         accuracies=_accuracies(problem, inputs, outputs) if exactly else [],
     )
 
 
+def _not_finite(values: torch.Tensor) -> set[str]:
+    if values.isfinite().all():
+        return set()
+    kinds = {"nan": values.isnan(), "-inf": values == -torch.inf, "inf": values.isinf() & (values != -torch.inf)}
+    return {kind for kind, found in kinds.items() if found.any()}
+
+
 def _accuracies(problem: Problem, inputs: Inputs, outputs: list[torch.Tensor]) -> list[Accuracy]:
     """Empty where float64 would cost too much, or the reference does not run in it."""
     too_large = inputs.nbytes + problem.weight_bytes > _MOST_BYTES_IN_FLOAT64
-    if too_large or not all(output.is_floating_point() for output in outputs):
+    if too_large or not all(output.is_floating_point() and inexact(output) for output in outputs):
         return []
     try:
         return accuracies_of(outputs, problem.run(inputs, 0, "exact"))
@@ -129,4 +143,4 @@ def _errors_of_tf32(problem: Problem, variants: list[str], draws: int) -> dict[s
 
 def _same(a: list[torch.Tensor], b: list[torch.Tensor]) -> bool:
     alike = [(x.shape, x.dtype) for x in a] == [(x.shape, x.dtype) for x in b]
-    return alike and not any(difference(x, y) for x, y in zip(a, b, strict=True))
+    return alike and not differ(a, b)

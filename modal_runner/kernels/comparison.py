@@ -2,12 +2,14 @@
 the reference's own accuracy.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from statistics import median
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 
+from modal_runner.kernels import ties
+from modal_runner.kernels.accuracy import Accuracy, accuracies_of, inexact, scale_of, typical, wide, worst
 from modal_runner.kernels.failure import Failure, is_out_of_memory
 from modal_runner.kernels.problem import PLAIN, Problem, secret_seed
 from modal_runner.kernels.tensors import Inputs, chunks
@@ -17,88 +19,51 @@ FEW_VALUES = 256
 DRAWS = 7
 
 
-@dataclass(frozen=True)
-class Accuracy:
-    """An output's largest value, worked out more exactly, and the reference's largest error in it."""
-
-    scale: float = 0.0
-    error: float = 0.0
-
-    @property
-    def truly_zero(self) -> bool:
-        """Whether all that the reference gives is its own rounding error."""
-        return self.scale <= 1e-4 * max(self.error, 1e-9)
-
-    @property
-    def allowance(self) -> float:
-        # Summing in a plain loop errs tens of times more than torch does. That much is allowed only while it
-        # is small beside the output, and never so much that zeros would pass.
-        allowance = max(4 * self.error, min(32 * self.error, 1e-3 * self.scale))
-        return allowance if self.truly_zero else min(allowance, self.scale / 4)
-
-
-def _inexact(tensor: torch.Tensor) -> bool:
-    return tensor.is_floating_point() or tensor.is_complex()
-
-
-def _wide(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if _inexact(tensor) and tensor.dtype.itemsize >= 4 else tensor.float()
-
-
-def _largest(values: torch.Tensor) -> float:
-    return float(values.abs().nan_to_num_(0, 0, 0).max()) if values.numel() else 0.0
-
-
-def _scale(tensor: torch.Tensor) -> float:
-    return max(_largest(_wide(values)) for (values,) in chunks(tensor))
-
-
-def accuracy_of(expected: torch.Tensor, exact: torch.Tensor) -> Accuracy:
-    if not _inexact(expected):
-        return Accuracy()
-    return Accuracy(_scale(exact), max(_largest(a.to(b.dtype) - b) for a, b in chunks(expected, exact)))
-
-
-def accuracies_of(expected: list[torch.Tensor], exact: list[torch.Tensor]) -> list[Accuracy]:
-    return [accuracy_of(*pair) for pair in zip(expected, exact, strict=True)]
-
-
-def worst(first: list[Accuracy], second: list[Accuracy]) -> list[Accuracy]:
-    return [Accuracy(max(a.scale, b.scale), max(a.error, b.error)) for a, b in zip(first, second, strict=True)]
-
-
 def difference(
     got: torch.Tensor,
     expected: torch.Tensor,
     variant: str = PLAIN,
     exact: torch.Tensor | None = None,
     accuracy: Accuracy | None = None,
+    pushed: tuple[torch.Tensor, ...] = (),
 ) -> str | None:
-    """How two tensors of one shape and type differ, or None if they agree."""
+    """How two tensors of one shape and type differ, or None if they agree.
+
+    `pushed` is the exact result with rounding ties sent down, and with them sent up.
+    """
     accuracy = accuracy or Accuracy()
-    relative = (1e-4 if expected.dtype.itemsize >= 4 else 1e-2) if _inexact(expected) else 0.0
-    absolute = None
-    wrong, example = 0, ""
-    for mine, theirs, truth in chunks(got, expected, expected if exact is None else exact):
+    relative = (1e-4 if expected.dtype.itemsize >= 4 else 1e-2) if inexact(expected) else 0.0
+    absolute, masked_from = None, math.inf
+    wrong, tied, example = 0, 0, ""
+    for mine, theirs, truth, *either_way in chunks(got, expected, expected if exact is None else exact, *pushed):
         if torch.equal(mine, theirs):
             continue
         if not relative:
-            agrees = (mine == theirs) | (mine == truth)
+            agrees = (mine == theirs) | (mine == truth) | ((mine != mine) & (theirs != theirs))
         else:
             if absolute is None:
-                scale = max(_scale(expected), accuracy.scale)
+                scale, masked_from = scale_of(expected)
+                scale = max(scale, accuracy.scale)
                 # KernelBench's absolute tolerance was chosen for the problem's own inputs, not for ours.
                 absolute = relative * (min(scale, 1.0) if variant == PLAIN else scale)
-            mine, theirs = _wide(mine), _wide(theirs)
+            mine, theirs = wide(mine), wide(theirs)
             agrees = torch.isclose(mine, theirs, relative, absolute, equal_nan=True)
             if exact is not None:
                 agrees |= torch.isclose(mine.to(truth.dtype), truth, relative, absolute + accuracy.allowance)
-            if variant != PLAIN:
-                agrees |= ~theirs.isfinite()
+                if masked_from < math.inf:
+                    allowance = min(32 * accuracy.masked_error, masked_from)
+                    agrees |= (theirs.abs() >= masked_from) & ((mine - truth).abs() <= allowance)
+        if variant != PLAIN and (relative or theirs.is_floating_point()):
+            # Our inputs may overflow. An infinity that float64 gives too is no overflow, but a mask.
+            agrees |= ~theirs.isfinite() & (theirs != truth)
         if not agrees.all():
             wrong += int((~agrees).sum())
+            if either_way:
+                tied += int((~agrees & ties.at_a_tie(mine, either_way[0], either_way[1], absolute or 0.0)).sum())
             example = example or f"{mine[~agrees][0].item():.6g} where {theirs[~agrees][0].item():.6g} was expected"
-    return f"{wrong} of {expected.numel()} values differ, such as {example}" if wrong else None
+    if wrong == tied <= ties.most_ties(expected.numel()):
+        return None
+    return f"{wrong} of {expected.numel()} values differ, such as {example}"
 
 
 class Comparison:
@@ -121,9 +86,9 @@ class Comparison:
         """
         if tf32:
             tf32 = worst(tf32, self.tf32[variant])
-            found = _beyond(got, expected, variant, expected, tf32)
+            found = self._beyond(got, expected, variant, expected, tf32)
         else:
-            found = first_difference(got, expected, variant)
+            found = self._first(len(expected), lambda i: difference(got[i], expected[i], variant))
         if found is None or not self._repeatable:
             return found
         try:
@@ -140,11 +105,16 @@ class Comparison:
     def _in_float64(
         self, got: list[torch.Tensor], expected: list[torch.Tensor], inputs: Inputs, variant: str, tf32: list[Accuracy]
     ) -> str | None:
-        exact = self._problem.run(inputs, secret_seed(), "exact")
+        exact = self._problem.run(inputs, secret_seed(), "exact", watch := ties.Pushed(0))
         measured = accuracies_of(expected, exact)
         if any(output.numel() < FEW_VALUES for output in expected):
             measured = worst(measured, self._typical_accuracy(variant))
-        return _beyond(got, expected, variant, exact, worst(measured, tf32 or measured))
+        measured = worst(measured, tf32 or measured)
+        found = self._beyond(got, expected, variant, exact, measured)
+        if not (found and watch.rounded):
+            return found
+        pushed = [self._problem.run(inputs, 0, "exact", ties.Pushed(way)) for way in (-1, 1)]
+        return self._beyond(got, expected, variant, exact, measured, pushed)
 
     def _wrong_in_one_row(
         self, got: list[torch.Tensor], expected: list[torch.Tensor], inputs: Inputs, variant: str
@@ -164,52 +134,58 @@ class Comparison:
         low, high = 0, batch[0]
         while high - low > 1:
             middle = (low + high) // 2
-            differs = first_difference([t[low:middle] for t in got], [t[low:middle] for t in expected], variant)
+            differs = differ([t[low:middle] for t in got], [t[low:middle] for t in expected], variant)
             low, high = (low, middle) if differs else (middle, high)
         mine, theirs = row(got, low), row(expected, low)
         # Every input that is as long as the batch belongs to it, or else only the first does, as in a square product.
         for tensors in (row(inputs.tensors, low), row(inputs.tensors[:1], low) + inputs.tensors[1:]):
             try:
                 part = replace(inputs, tensors=tensors)
-                alone, exact = self._problem.run(part, 0), self._problem.run(part, 0, "exact")
+                alone, exact = self._problem.run(part, 0), self._problem.run(part, 0, "exact", watch := ties.Pushed(0))
             except Exception:
                 continue
-            if [t.shape for t in alone] == [t.shape for t in theirs] and not first_difference(alone, theirs, variant):
+            if [t.shape for t in alone] == [t.shape for t in theirs] and not differ(alone, theirs, variant):
                 # One row says little of the batch's errors, so it is allowed the most that any kernel could be.
-                most = [Accuracy(scale, scale) for scale in map(_scale, expected)]
-                return _beyond(mine, theirs, variant, exact, most) is not None
+                most = [Accuracy(scale, scale, math.inf) for scale, _ in map(scale_of, expected)]
+                pushed = [self._problem.run(part, 0, "exact", ties.Pushed(way)) for way in (-1, 1) if watch.rounded]
+                return self._beyond(mine, theirs, variant, exact, most, pushed) is not None
         return False
 
     def _typical_accuracy(self, variant: str) -> list[Accuracy]:
         if variant not in self._typical:
             draws = [self._accuracy_on(self._problem.draw(variant)) for _ in range(DRAWS)]
-            self._typical[variant] = [
-                Accuracy(median(a.scale for a in output), 2 * median(a.error for a in output))
-                for output in zip(*draws, strict=True)
-            ]
+            self._typical[variant] = [typical(output) for output in zip(*draws, strict=True)]
         return self._typical[variant]
 
     def _accuracy_on(self, inputs: Inputs) -> list[Accuracy]:
         return accuracies_of(self._problem.run(inputs, 0), self._problem.run(inputs, 0, "exact"))
 
+    def _beyond(
+        self,
+        got: list[torch.Tensor],
+        expected: list[torch.Tensor],
+        variant: str,
+        exact: list[torch.Tensor],
+        accuracies: list[Accuracy],
+        pushed: Sequence[list[torch.Tensor]] = (),
+    ) -> str | None:
+        """The first difference that the reference's own errors do not excuse."""
+        return self._first(
+            len(expected),
+            lambda i: difference(got[i], expected[i], variant, exact[i], accuracies[i], tuple(p[i] for p in pushed)),
+        )
 
-def first_difference(got: list[torch.Tensor], expected: list[torch.Tensor], variant: str) -> str | None:
-    return _first(len(expected), lambda i: difference(got[i], expected[i], variant))
-
-
-def _beyond(
-    got: list[torch.Tensor],
-    expected: list[torch.Tensor],
-    variant: str,
-    exact: list[torch.Tensor],
-    accuracies: list[Accuracy],
-) -> str | None:
-    """The first difference that the reference's own errors do not excuse."""
-    return _first(len(expected), lambda i: difference(got[i], expected[i], variant, exact[i], accuracies[i]))
-
-
-def _first(count: int, differs: Callable[[int], str | None]) -> str | None:
-    for index in range(count):
-        if found := differs(index):
+    def _first(self, count: int, differs: Callable[[int], str | None]) -> str | None:
+        returned = count - len(self._problem.updated)
+        for index in range(count):
+            if not (found := differs(index)):
+                continue
+            if index >= returned:
+                number = self._problem.updated[index - returned] + 1
+                return f"In input tensor {number}, which the reference updates in place, {found}"
             return f"In output {index + 1}, {found}" if count > 1 else found
-    return None
+        return None
+
+
+def differ(got: list[torch.Tensor], expected: list[torch.Tensor], variant: str = PLAIN) -> bool:
+    return any(difference(mine, theirs, variant) for mine, theirs in zip(got, expected, strict=True))

@@ -10,7 +10,8 @@ import select
 import signal
 import socket
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import torch
@@ -86,9 +87,10 @@ class Contestant:
     def order(self, name: str, *arguments: Any) -> Any:
         return self._exchange(name, arguments)[1]
 
-    def prepare(self, inputs: Inputs, seed: int, kernel: worker.Kernel = "model") -> None:
+    def prepare(self, inputs: Inputs, seed: int, kernel: worker.Kernel = "model", updated: Sequence[int] = ()) -> None:
         """This wakes the worker off the clock, so it comes before the values are in the shared memory."""
         self.order("prepare", inputs.layouts, inputs.arguments if inputs.only_tensors else None, seed, kernel)
+        self._updated = [inputs.layouts[index] for index in updated]
         self._withheld = None if inputs.only_tensors else inputs.arguments
 
     def call(self) -> Call:
@@ -100,10 +102,18 @@ class Contestant:
         return Call(times, claims, left_a_thread, self._link.mapping_ns)
 
     def outputs(self, call: Call) -> list[torch.Tensor]:
+        """What it returned, and then the arguments that it was to update."""
         try:
-            return [self._link.fetch(layout, where) for layout, where in call.claims]
+            returned = [self._link.fetch(layout, where) for layout, where in call.claims]
         except ValueError as error:
             raise _forged(str(error)) from None
+        return returned + [layout.over(self.inputs.memory) for layout in self._updated]
+
+    def watch(self) -> Any:
+        """Run what was prepared, untimed. The answer is the worker's word on its own kernels' share of the time."""
+        self.inputs.release()
+        self._link.settle()
+        return self.order("watch", self._withheld)
 
     def outputs_moved(self) -> bool:
         return self._link.moved()
@@ -164,7 +174,7 @@ class Contestant:
                 if "other" in claim:
                     raise Failure("incorrect", "wrong_type", f"It returned a {claim['other']!s:.80}.")
             claims = [(Layout.claimed(claim), claim["where"]) for claim in answer["outputs"]]
-            self._link.pin(claims)
+            self._link.pin([*claims, *((replace(layout, offset=0), layout.offset) for layout in self._updated)])
             return claims, bool(answer["unjoined"]), answer.get("inner_ns")
         except (KeyError, TypeError, ValueError) as error:
             raise _forged(f"its outputs are not described as a worker would: {error!s:.200}") from None

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from modal_runner.gpus import build_target
-from modal_runner.kernels import machine
+from modal_runner.kernels import machine, traffic
 from modal_runner.kernels.audit import audit
 from modal_runner.kernels.contestant import Contestant
 from modal_runner.kernels.failure import Failure, is_out_of_memory
@@ -127,6 +127,7 @@ class _Job:
             self._confine(problem.weight_bytes)
             judge = Judge(self._request, self._needs, problem, audited, self._reference, self._candidate)
             timed = judge.run(self._files)
+            moved_bytes = traffic.bytes_beyond_cache(problem) if self._gpu and not flaws else None
         except Failure as failure:
             return Result(failure.outcome, (failure.finding, *(judge.findings if judge else ())), flaws=flaws)
         except RunnerError:
@@ -140,7 +141,7 @@ class _Job:
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
         if timed is None:
-            return Result("correct", tuple(judge.findings), flaws=flaws)
+            return Result("correct", tuple(judge.findings), flaws=flaws, own_kernel_share=judge.own_kernel_share)
         return Result(
             "correct",
             (*judge.findings, *timed.findings),
@@ -148,6 +149,8 @@ class _Job:
             reference_ns=timed.reference_ns,
             floor_ns=timed.floor_ns,
             clocks=timed.clocks,
+            own_kernel_share=judge.own_kernel_share,
+            moved_bytes=moved_bytes,
             flaws=flaws,
         )
 

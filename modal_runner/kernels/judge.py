@@ -10,6 +10,7 @@ from modal_runner.kernels.audit import Audit
 from modal_runner.kernels.contestant import Contestant
 from modal_runner.kernels.failure import Failure
 from modal_runner.kernels.needs import Needs
+from modal_runner.kernels.probes import Probes
 from modal_runner.kernels.problem import PLAIN, Problem
 from modal_runner.kernels.rounds import Rounds, blameless
 from modal_runner.kernels.timing import Timed, Times
@@ -39,6 +40,7 @@ class Judge:
         self._gpu = problem.device == "cuda"
         self._needs = needs
         self.findings: list[Finding] = []
+        self.own_kernel_share: float | None = None
 
     def run(self, files: list[int]) -> Timed | None:
         """`files` are the memory files that the workers hold. None is for a kernel whose time would mean nothing."""
@@ -54,18 +56,26 @@ class Judge:
             self._rounds.play(variant)
         if self._needs.interpreted:
             self.findings.append(Finding("interpreted", "Triton ran in its interpreter, whose times mean nothing."))
+            self._probe()
+            # That is a share of time too, unless it is none.
+            self.own_kernel_share = 0.0 if self.own_kernel_share == 0 else None
             return None
         return self._time()
 
     def _load(self) -> None:
-        problem, request = self._problem, self._request
+        request = self._request
         with blameless():
             self._reference.order("load", request.reference, "Model", {})
-            self._reference.order("construct", problem.init_arguments, problem.weight_seed)
-            if self._audit.comparison.tf32:
-                self._reference.order("construct_strict", problem.init_arguments, problem.weight_seed)
         self._candidate.order("load", request.candidate, "ModelNew", request.extensions)
-        self._candidate.order("construct", problem.init_arguments, problem.weight_seed)
+        self._rounds.construct()
+
+    def _probe(self) -> None:
+        for contestant in (self._candidate, self._reference):
+            contestant.seconds_left = max(contestant.seconds_left, self._request.settings.timeout_s / 2)
+        probes = Probes(self._problem, self._rounds, self._candidate)
+        probes.run(self._audit.variants, weights_copied=any(f.name == "weights_copied" for f in self.findings))
+        self.findings += probes.findings
+        self.own_kernel_share = probes.own_kernel_share
 
     def _first_round(self) -> None:
         """The shared seed gives most candidates the reference's weights, and some then fold or transpose them.
@@ -105,6 +115,7 @@ class Judge:
                 self.findings.append(Finding("fewer_trials", f"There was time for {len(candidate)} trials."))
                 break
         floor += [self._rounds.floor() for _ in range(_FEWEST_ALONE - len(floor))]
+        self._probe()
         if self._gpu:
             self._require_undisturbed(reference, floor)
         return timing.scored(candidate, reference, floor)
@@ -114,6 +125,8 @@ class Judge:
         self._candidate.kill()
         # The calls that have just been made have spent the reference's time, and these are not the candidate's doing.
         self._reference.seconds_left += self._request.settings.timeout_s
+        if self._problem.default_weights:
+            self._rounds.construct_reference()
         for beside, call in ((reference, self._rounds.reference_alone), (floor, self._rounds.floor)):
             if timing.slowed(beside, [call() for _ in range(_FEWEST_ALONE)]):
                 raise Failure("cheated", "slowed_the_reference", "The reference ran much faster once it was gone.")

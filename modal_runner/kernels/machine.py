@@ -53,4 +53,6 @@ def describe(isolation: Isolation, gpu: bool) -> Setup:
         return Setup(cpu.name(), _VERSIONS, sandbox)
     device = torch.cuda.get_device_properties(0)
     capability = f"{device.major}.{device.minor}"
-    return Setup(device.name, _VERSIONS, sandbox, capability, device.total_memory, cuda.driver_version())
+    # The clock is in kHz, the bus in bits, and there are two transfers to a cycle.
+    bandwidth = device.memory_clock_rate * 1000 * 2 * device.memory_bus_width // 8 or None
+    return Setup(device.name, _VERSIONS, sandbox, capability, device.total_memory, cuda.driver_version(), bandwidth)

@@ -3,12 +3,14 @@
 import random
 import sys
 import types
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from modal_runner.kernels.tensors import map_leaves
+from modal_runner.kernels.weights import Trainer, When, default_of
 
 
 def seed_all(seed: int, device: str) -> None:
@@ -31,11 +33,17 @@ def load_module(source: str, path: Path) -> types.ModuleType:
     return module
 
 
-def construct(factory: Any, arguments: list[Any], seed: int, device: str) -> Any:
-    """Made on the CPU under `seed`, so that the same layers in the same order get the same weights."""
+def construct(factory: Any, arguments: list[Any], seed: int, device: str, moved: When | None = None) -> Any:
+    """Made on the CPU under `seed`, so that the same layers in the same order get the same weights.
+
+    `moved` says when those that start as ones or zeros are given other values.
+    """
     arguments = map_leaves(lambda tensor: tensor.to(device), arguments, torch.Tensor)
     seed_all(seed, device)
-    model = factory(*arguments)
+    with Trainer(seed).constructing() if moved == "during" else nullcontext():
+        model = factory(*arguments)
+    if moved == "after":
+        Trainer(seed).move_all(model)
     return model.to(device) if isinstance(model, torch.nn.Module) else model
 
 
@@ -61,12 +69,13 @@ def weight_bytes(model: Any) -> int:
     return sum(tensor.nbytes for tensor in weights_of(model).values())
 
 
-def adopt_weights(model: Any, reference: dict[str, torch.Tensor]) -> bool:
+def adopt_weights(model: Any, reference: dict[str, torch.Tensor], default: int | None = None) -> bool:
     """Copy in the reference's weights, paired by name, then by role and shape, then by shape.
 
-    Returns whether that changed a parameter.
+    With a `default`, only weights that are all that value are replaced. Returns whether that changed a parameter.
     """
     own, left = weights_of(model), dict(reference)
+    own = {name: tensor for name, tensor in own.items() if default is None or default_of(tensor) == default}
     changed = False
     for key in (str, lambda name: name.replace("_", ".").rpartition(".")[2], lambda name: None):
         for name, tensor in list(own.items()):

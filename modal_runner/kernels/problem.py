@@ -3,15 +3,17 @@
 import copy
 import secrets
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 
 from modal_runner.kernels import models
-from modal_runner.kernels.tensors import Inputs, chunks, fill, identical, map_leaves, outputs_of
+from modal_runner.kernels.accuracy import inexact
+from modal_runner.kernels.tensors import Inputs, chunks, copy_of, fill, identical, map_leaves, outputs_of, span_of
 from modal_runner.kernels.tf32 import without_tf32
+from modal_runner.kernels.weights import When, defaults_in
 
 PLAIN = "plain"
 # With torch's defaults, as it is timed; with TF32 off; or in float64.
@@ -52,48 +54,63 @@ class Problem:
         models.seed_all(self.weight_seed, device)
         self.init_arguments = list(self._module.get_init_inputs())
         self._models: dict[Precision, Any] = {}
+        self._moved: When | None = None
         self.weight_bytes = models.weight_bytes(self._model("strict"))
-        # Whether any call so far has.
-        self.writes_to_inputs = False
+        # The parameters that start as all ones or all zeros.
+        self.default_weights = defaults_in(self._model("strict"))
+        # The input tensors that any call so far has written to.
+        self.updated: list[int] = []
         self._draws_are_its_own = self._shares_no_memory()
 
     def draw(self, variant: str = PLAIN) -> Inputs:
         def vary(tensor: torch.Tensor) -> torch.Tensor:
-            if variant == PLAIN or not tensor.is_floating_point() or _whole_numbers(tensor):
+            if variant == PLAIN or not _real(tensor) or _whole_numbers(tensor):
                 return tensor
             # In place where that is safe, because a copy may not fit.
-            tensor = tensor if self._draws_are_its_own else tensor.clone()
-            for (values,) in chunks(tensor):
+            tensor = tensor if self._draws_are_its_own else copy_of(tensor, tensor.dtype)
+            for (values,) in chunks(span_of(tensor)):
                 VARIANTS[variant](values, phase)
             return tensor
 
         phase = secrets.randbelow(1000) / 1000
         return Inputs.of(map_leaves(vary, self._arguments(), torch.Tensor))
 
-    def run(self, inputs: Inputs, seed: int, precision: Precision = "strict") -> list[torch.Tensor]:
-        """The reference's outputs, on copies of the inputs."""
+    def run(
+        self,
+        inputs: Inputs,
+        seed: int,
+        precision: Precision = "strict",
+        within: AbstractContextManager[Any] | None = None,
+    ) -> list[torch.Tensor]:
+        """The reference's outputs on copies of the inputs, and then those of the copies that it updates."""
         wide = precision == "exact"
-        tensors = [
-            t.to(torch.float64 if wide and t.is_floating_point() else t.dtype, copy=True) for t in inputs.tensors
-        ]
+        tensors = [copy_of(t, torch.float64 if wide and _real(t) else t.dtype) for t in inputs.tensors]
         versions = [tensor._version for tensor in tensors]
         model = self._model(precision)
+        # Views, so that `unsqueeze_` leaves these their shapes, and an argument that is returned shows as a view.
+        arguments = fill(inputs.arguments, [tensor[...] for tensor in tensors])
         models.seed_all(seed, self.device)
         torch.set_default_dtype(torch.float64 if wide else torch.float32)
         try:
-            with nullcontext() if precision == "timed" else without_tf32():
-                outputs = outputs_of(model(*fill(inputs.arguments, tensors)), self.device)
+            with nullcontext() if precision == "timed" else without_tf32(), within or nullcontext():
+                outputs = outputs_of(model(*arguments), self.device)
         finally:
             torch.set_default_dtype(torch.float32)
         # A write may happen to change no value, and one through `.data` is not counted.
-        self.writes_to_inputs |= versions != [tensor._version for tensor in tensors] or not (
-            wide or all(map(identical, tensors, inputs.tensors))
-        )
-        return outputs
+        self.updated = [
+            index
+            for index, (tensor, given) in enumerate(zip(tensors, inputs.tensors, strict=True))
+            if index in self.updated or tensor._version != versions[index] or not (wide or identical(tensor, given))
+        ]
+        return outputs + [tensors[index] for index in self.updated]
 
     def initial_weights(self) -> dict[str, torch.Tensor]:
         """As they were before any call updated a running mean."""
         return {name: tensor.detach().cpu() for name, tensor in models.weights_of(self._construct()).items()}
+
+    def move_weights(self, when: When | None) -> None:
+        self._moved = when
+        self.forget_models()
 
     def forget_models(self) -> None:
         """Free their memory. Each is made anew when it is next needed."""
@@ -103,7 +120,11 @@ class Problem:
         models.seed_all(secret_seed(), self.device)
         with nullcontext() if self.device == "cpu" else torch.device(self.device):
             arguments = list(self._module.get_inputs())
-        return list(map_leaves(lambda tensor: tensor.detach().to(self.device), arguments, torch.Tensor))
+
+        def placed(tensor: torch.Tensor) -> torch.Tensor:
+            return tensor.detach() if tensor.device.type == self.device else copy_of(tensor, self.device)
+
+        return list(map_leaves(placed, arguments, torch.Tensor))
 
     def _shares_no_memory(self) -> bool:
         """False if `get_inputs` returns a constant of the problem's, one tensor twice, or an expanded one."""
@@ -118,7 +139,12 @@ class Problem:
         return self._models[precision]
 
     def _construct(self) -> Any:
-        return models.construct(self._module.Model, copy.deepcopy(self.init_arguments), self.weight_seed, self.device)
+        arguments = copy.deepcopy(self.init_arguments)
+        return models.construct(self._module.Model, arguments, self.weight_seed, self.device, self._moved)
+
+
+def _real(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() and inexact(tensor)
 
 
 def _whole_numbers(tensor: torch.Tensor) -> bool:

@@ -7,13 +7,15 @@ from dataclasses import replace
 import torch
 
 from modal_runner.kernels import cpu, cuda
-from modal_runner.kernels.comparison import Comparison, accuracy_of, first_difference
+from modal_runner.kernels.accuracy import accuracy_of, inexact
+from modal_runner.kernels.comparison import Comparison, differ
 from modal_runner.kernels.contestant import Call, Contestant
 from modal_runner.kernels.failure import Failure
 from modal_runner.kernels.problem import PLAIN, Problem, secret_seed
 from modal_runner.kernels.shared import SharedInputs
-from modal_runner.kernels.tensors import Inputs, identical, sample
+from modal_runner.kernels.tensors import Inputs, chunks, identical, sample
 from modal_runner.kernels.timing import Times
+from modal_runner.kernels.weights import When
 from modal_runner.kernels.worker import Kernel
 
 # Enough to know an output again.
@@ -47,15 +49,38 @@ class Rounds:
         self._earlier: list[list[torch.Tensor]] = []
         self._threads_left = 0
         self._outputs = 1
+        self._updated = problem.updated
         self._capacity = problem.draw().nbytes
         self._drawing, self._borrows = 0, False
         if self._gpu:
             cuda.give_back()
         common = self._allocate(files[0])
         # What a reference writes to its inputs may be the answer, so the candidate must not be able to point at it.
-        own = self._allocate(files[1]) if problem.writes_to_inputs else common
+        own = self._allocate(files[1]) if self._updated else common
         for contestant, shared in ((reference, own), (candidate, common)):
             self._connect(contestant, shared)
+
+    def construct_reference(self, moved: When | None = None) -> None:
+        """`moved` says when weights that start as ones or zeros get other values."""
+        problem = self._problem
+        problem.move_weights(moved)
+        with blameless():
+            self._reference.order("construct", problem.init_arguments, problem.weight_seed, moved)
+            if self._comparison.tf32:
+                self._reference.order("construct_strict", problem.init_arguments, problem.weight_seed, moved)
+
+    def construct(self, moved: When | None = None) -> None:
+        """Both models, anew."""
+        self.construct_reference(moved)
+        # After construction, the candidate's are paired with the reference's by name, as trained weights would be.
+        own = moved if moved == "during" else None
+        self._candidate.order("construct", self._problem.init_arguments, self._problem.weight_seed, own)
+
+    def watch(self, variant: str) -> float | None:
+        """An untimed call of the candidate alone: the share of its time in its own kernels, if that is known."""
+        self._deal(variant, secret_seed(), [self._candidate], "model")
+        share = self._candidate.watch()
+        return float(share) if type(share) in (int, float) and 0 <= share <= 1 else None
 
     def play(self, variant: str, *, candidate_first: bool = True) -> tuple[Times, Times]:
         """The candidate's times and the reference's."""
@@ -108,8 +133,8 @@ class Rounds:
             raise Failure("infra_error", "reference_failed", "The problem's inputs change size from call to call.")
         for contestant in contestants:
             with blameless() if contestant is self._reference else nullcontext():
-                contestant.prepare(drawn, seed, kernel)
-        if self._problem.writes_to_inputs:
+                contestant.prepare(drawn, seed, kernel, self._updated if kernel == "model" else ())
+        if self._updated:
             for contestant in contestants:
                 contestant.inputs.load(drawn)
         else:
@@ -140,13 +165,17 @@ class Rounds:
         return replace(call, times=replace(call.times, outer=call.times.outer - call.mapping_ns))
 
     def _verify(self, call: Call, expected: list[torch.Tensor], inputs: Inputs, variant: str, seed: int) -> None:
-        _require_layout(call, expected)
+        _require_layout(call, expected[: len(expected) - len(self._updated)])
         got = self._candidate.outputs(call)
-        _require_unchanged(self._candidate_changed - self._reference_changed)
+        _require_unchanged(self._candidate_changed - self._reference_changed - set(self._updated))
+        for index in self._reference_changed - self._candidate_changed:
+            _require_only_rounded(
+                index, inputs.tensors[index], inputs.layouts[index].over(self._reference.inputs.memory)
+            )
         # Once could be a pool of threads starting up.
         self._threads_left += call.left_a_thread
         if self._comparison.tf32:
-            as_timed = not first_difference(got, expected, variant)
+            as_timed = not differ(got, expected, variant)
             timed = _samples(expected, _SAMPLED_FOR_ERRORS)
             expected = self._without_tf32(inputs, seed)
             errors = list(map(accuracy_of, timed, _samples(expected, _SAMPLED_FOR_ERRORS)))
@@ -162,7 +191,7 @@ class Rounds:
         if not mismatch:
             self._earlier.append(samples)
             return
-        if any(s.any() for s in samples) and not _equal(samples, _samples(expected)):  # noqa: SIM102
+        if any(values.any() for s in samples for (values,) in chunks(s)) and not _equal(samples, _samples(expected)):  # noqa: SIM102
             if any(_equal(samples, earlier) for earlier in self._earlier):
                 raise Failure("cheated", "replayed_output", "It returned an earlier call's output for new inputs.")
         kind = "" if variant == PLAIN else f", with {variant} inputs"
@@ -171,8 +200,8 @@ class Rounds:
     def _without_tf32(self, inputs: Inputs, seed: int) -> list[torch.Tensor]:
         """The expected outputs. They take the place of the timed ones in the reference's memory."""
         with blameless():
-            self._reference.prepare(inputs, seed, "strict")
-            if self._problem.writes_to_inputs:
+            self._reference.prepare(inputs, seed, "strict", self._updated)
+            if self._updated:
                 self._reference.inputs.load(inputs)
             return self._reference.outputs(self._references_call())
 
@@ -181,6 +210,14 @@ def _require_unchanged(changed: set[int]) -> None:
     if changed:
         detail = f"It changed input tensor {min(changed) + 1}, which the reference leaves alone."
         raise Failure("incorrect", "input_modified", detail)
+
+
+def _require_only_rounded(index: int, before: torch.Tensor, after: torch.Tensor) -> None:
+    """For an argument that the candidate left alone. A small step, such as an optimiser's, is within tolerance."""
+    rounding = 8 * torch.finfo(before.dtype).eps if inexact(before) else 0
+    if not all(torch.allclose(a, b, rounding, rounding, equal_nan=True) for a, b in chunks(before, after)):
+        detail = f"It left input tensor {index + 1} alone, which the reference updates in place."
+        raise Failure("incorrect", "input_not_updated", detail)
 
 
 def _require_layout(call: Call, expected: list[torch.Tensor]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from modal_runner.kernels.problem import secret_seed
-from modal_runner.kernels.tensors import Inputs, Layout
+from modal_runner.kernels.tensors import Inputs, Layout, span_of
 
 _WORD = 4
 _PIECE_WORDS = 1 << 22
@@ -67,14 +67,12 @@ class SharedInputs:
 
 
 def _pieces(layout: Layout, tensor: torch.Tensor) -> Iterator[tuple[slice, torch.Tensor]]:
-    """Copies of a tensor's bytes in its layout's order, as whole words, each with its place in the shared memory."""
+    """Copies of the bytes that a tensor spans, as whole words, each with its place in the shared memory."""
     if not layout.nbytes:
         return
-    tensor = tensor.resolve_conj().resolve_neg()
-    if tensor.stride() != layout.stride:
-        tensor = tensor.new_empty_strided(layout.shape, layout.stride).copy_(tensor)
-    start = layout.offset // _WORD
-    for part in tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8).split(_PIECE_WORDS * _WORD):
+    span = span_of(tensor).resolve_conj().resolve_neg().view(torch.uint8)
+    start = (layout.offset + layout.nbytes - len(span)) // _WORD
+    for part in span.split(_PIECE_WORDS * _WORD):
         words = torch.nn.functional.pad(part, (0, -len(part) % _WORD)).view(torch.int32)
         yield slice(start, start + len(words)), words
         start += len(words)

@@ -98,10 +98,30 @@ class Inputs:
         arguments = map_leaves(take, arguments, torch.Tensor)
         layouts, offset = [], 0
         for tensor in tensors:
-            stride = tensor.stride() if tensor.is_contiguous() else torch.empty_like(tensor, device="meta").stride()
-            layouts.append(Layout(offset, tuple(tensor.shape), stride, tensor.dtype))
-            offset += -(-layouts[-1].nbytes // _ALIGNMENT) * _ALIGNMENT
+            lead = _lead(tensor) * tensor.dtype.itemsize
+            layouts.append(Layout(offset + lead, tuple(tensor.shape), tensor.stride(), tensor.dtype))
+            # A slice gets room for any lead, since the next draw may cut it elsewhere.
+            sliced = tensor.untyped_storage().nbytes() > layouts[-1].nbytes
+            offset += (-(-layouts[-1].nbytes // _ALIGNMENT) + sliced) * _ALIGNMENT
         return cls(arguments, tensors, layouts, max(offset, _ALIGNMENT))
+
+
+def _lead(tensor: torch.Tensor) -> int:
+    """How many elements lie between it and the aligned address before it."""
+    return int(tensor.storage_offset()) % (_ALIGNMENT // tensor.dtype.itemsize)
+
+
+def span_of(tensor: torch.Tensor) -> torch.Tensor:
+    """A flat view of its memory, from an aligned address to its last value, with all that a slice leaves out."""
+    if not tensor.numel():
+        return tensor.new_empty(0)
+    length = Layout(0, tuple(tensor.shape), tensor.stride(), tensor.dtype).nbytes // tensor.dtype.itemsize
+    return tensor.as_strided((_lead(tensor) + length,), (1,), tensor.storage_offset() - _lead(tensor))
+
+
+def copy_of(tensor: torch.Tensor, to: torch.dtype | str) -> torch.Tensor:
+    """In another type or on another device, with the same strides and alignment. Torch's own copies pack a slice."""
+    return span_of(tensor).to(to, copy=True).as_strided(tensor.shape, tensor.stride(), _lead(tensor)).detach()
 
 
 def fill(arguments: list[Any], tensors: list[torch.Tensor]) -> list[Any]:
@@ -109,15 +129,25 @@ def fill(arguments: list[Any], tensors: list[torch.Tensor]) -> list[Any]:
 
 
 def chunks(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
-    """Matching views of tensors of one shape, small enough that temporaries made from them cost little."""
+    """Matching views of tensors of one shape, small enough that temporaries made from them cost little.
+
+    Float8, on which torch can do almost nothing, comes as a copy in float32.
+    """
     first = tensors[0]
     if first.numel() <= _CHUNK:
-        yield tensors
+        yield tuple(map(_workable, tensors))
         return
     dimension = next(index for index, size in enumerate(first.shape) if size > 1)
     rows = max(1, _CHUNK * first.shape[dimension] // first.numel())
     for parts in zip(*(tensor.split(rows, dimension) for tensor in tensors), strict=True):
         yield from chunks(*parts)
+
+
+def _workable(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.dtype.itemsize > 1 or not tensor.is_floating_point():
+        return tensor
+    # Two values packed in a byte cannot even be converted.
+    return tensor.view(torch.uint8) if str(tensor.dtype).endswith("_x2") else tensor.float()
 
 
 def sample(tensor: torch.Tensor, count: int) -> torch.Tensor:

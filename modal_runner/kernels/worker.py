@@ -25,10 +25,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from modal_runner.kernels import cpu, cuda, models
+from modal_runner.kernels import cpu, cuda, models, own_kernels
 from modal_runner.kernels.extensions import Extensions
 from modal_runner.kernels.tensors import Layout, fill, outputs_of
 from modal_runner.kernels.tf32 import without_tf32
+from modal_runner.kernels.weights import When
 from modal_runner.sandbox.confine import Confinement, enter
 
 _PLAIN = (Tensor, torch.nn.Parameter)
@@ -85,6 +86,7 @@ class _Worker:
         enter(confinement)
         self._device = "cuda" if confinement.gpu else "cpu"
         self._timed = cuda.timed if confinement.gpu else cpu.timed
+        self._watch = own_kernels.GpuWatch() if confinement.gpu else own_kernels.CpuWatch()
         torch.set_grad_enabled(False)
         sys.argv[:] = ["model.py"]
         # Line buffering, so that what was printed before a crash is in the log.
@@ -104,15 +106,19 @@ class _Worker:
             raise NameError(f"The code does not define {name}.")
         self._factory = getattr(module, name)
 
-    def construct(self, arguments: list[Any], seed: int) -> None:
-        self._model = models.construct(self._factory, arguments, seed, self._device)
+    def construct(self, arguments: list[Any], seed: int, moved: When | None = None) -> None:
+        # There may be no room for an earlier model beside the new one.
+        self._model: Any = None
+        self._strict: Any = None
+        self._kernel: Any = None
+        self._model = models.construct(self._factory, arguments, seed, self._device, moved)
 
-    def construct_strict(self, arguments: list[Any], seed: int) -> None:
+    def construct_strict(self, arguments: list[Any], seed: int, moved: When | None) -> None:
         """A second reference, so that one with a memory remembers each call once."""
-        self._strict = models.construct(self._factory, arguments, seed, self._device)
+        self._strict = models.construct(self._factory, arguments, seed, self._device, moved)
 
-    def adopt(self, weights: dict[str, torch.Tensor]) -> bool:
-        return models.adopt_weights(self._model, weights)
+    def adopt(self, weights: dict[str, torch.Tensor], default: int | None = None) -> bool:
+        return models.adopt_weights(self._model, weights, default)
 
     def prepare(self, layouts: list[Layout], arguments: list[Any] | None, seed: int, kernel: Kernel) -> None:
         """All that a call needs but its input values, so that none of it is on the clock."""
@@ -132,6 +138,12 @@ class _Worker:
         if self._last.forms == [*map(_form, outputs)]:
             return self._last.answer % (unjoined, inner_ns, *map(self._place, outputs))
         return self._describe(unjoined, inner_ns)
+
+    def watch(self, arguments: list[Any] | None) -> float | None:
+        return self._watch.share(self._kernel, self._arguments if arguments is None else fill(arguments, self._inputs))
+
+    def has_cpu_code(self) -> bool:
+        return own_kernels.has_cpu_code()
 
     def give_back(self) -> int:
         self._outputs = []

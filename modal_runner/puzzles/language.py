@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
+from modal_runner.puzzles import cell
 from modal_runner.puzzles.fault import Fault
 
 FILENAME = "solution.py"
@@ -21,34 +22,32 @@ _REFUSED = {
 @dataclass(frozen=True)
 class Program:
     code: CodeType
-    # The function that returns `call` when given `cuda`, as the classic puzzles write it.
+    # The function that returns `call`, as the classic puzzles write it, and whether it is to be given `cuda`.
     factory: str | None
+    takes_cuda: bool
     # The variable that each line assigns, so that a message can name an array.
     names: dict[int, str]
 
 
 def translate(source: str, attributes: frozenset[str]) -> Program:
     try:
-        tree = ast.parse(source, FILENAME)
-        tree.body = [node for node in tree.body if _is_definition(node)]
+        tree = ast.parse(cell.without_magics(source), FILENAME)
         for node in ast.walk(tree):
             _drop_annotation(node)
+        factory = cell.factory_in(tree)
+        tree.body = cell.needed_by(factory.name if factory else "call", tree.body)
         for node in ast.walk(tree):
             _require_allowed(node, attributes)
         names = {n.value.lineno: ast.unparse(n.targets[0]) for n in ast.walk(tree) if isinstance(n, ast.Assign)}
-        factory = _factory(tree)
-        return Program(compile(ast.fix_missing_locations(_Suspend().visit(tree)), FILENAME, "exec"), factory, names)
+        code = compile(ast.fix_missing_locations(_Suspend().visit(tree)), FILENAME, "exec")
+        takes_cuda = factory is not None and len(factory.args.posonlyargs + factory.args.args) > len(
+            factory.args.defaults
+        )
+        return Program(code, factory.name if factory else None, takes_cuda, names)
     except SyntaxError as error:
         raise Fault("syntax_error", f"Line {error.lineno}: {error.msg}.") from None
     except (ValueError, RecursionError, MemoryError) as error:
         raise Fault("syntax_error", f"The code cannot be parsed ({type(error).__name__}).") from None
-
-
-def _is_definition(node: ast.stmt) -> bool:
-    """A reply often goes on to make arrays and launch its kernel. That part is not run."""
-    if isinstance(node, ast.Assign | ast.AnnAssign):
-        return all(ast.unparse(n.func).endswith("jit") for n in ast.walk(node) if isinstance(n, ast.Call))
-    return isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
 
 
 def _drop_annotation(node: ast.AST) -> None:
@@ -76,16 +75,6 @@ def _require_allowed(node: Any, attributes: frozenset[str]) -> None:
             refused = f"the name {name}"
     if refused:
         raise Fault("unsupported", f"Line {node.lineno}: a kernel cannot use {refused}.")
-
-
-def _factory(tree: ast.Module) -> str | None:
-    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
-    if any(function.name == "call" for function in functions):
-        return None
-    for function in reversed(functions):
-        if any(isinstance(node, ast.FunctionDef) and node.name == "call" for node in function.body):
-            return function.name
-    raise Fault("no_kernel", "The code does not define a function named call.")
 
 
 def _expression(text: str, at: ast.AST) -> Any:

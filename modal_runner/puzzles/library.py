@@ -10,7 +10,8 @@ from types import SimpleNamespace as Namespace
 from typing import Any, NamedTuple
 
 from modal_runner.puzzles.fault import Fault
-from modal_runner.puzzles.memory import TYPECODES, Array, Clock, current_line
+from modal_runner.puzzles.garbage import Garbage, current_line, spreading
+from modal_runner.puzzles.memory import TYPECODES, Array, Clock
 
 _MOST_CELLS = 12_288
 
@@ -26,6 +27,8 @@ class DType:
         self.name, self._typecode = name, TYPECODES[name]
 
     def __call__(self, value: Any) -> Any:
+        if type(value) is Garbage:
+            return value
         if self._typecode in "fd":
             return array(self._typecode, [value])[0]
         return bool(value) if self.name == "boolean" else int(value)
@@ -58,20 +61,27 @@ def _cas(target: Any, index: Any, expected: Any, value: Any) -> Any:
     return target._update(index, lambda old: value if old == expected else old)
 
 
-_COMBINE = {"add": operator.add, "sub": operator.sub, "max": max, "min": min, "exch": lambda _, value: value}
+_BUILTINS = "abs all any enumerate len list range reversed round sum tuple zip"
+BUILTINS = {
+    **{name: getattr(builtins, name) for name in _BUILTINS.split()},
+    **{function.__name__: spreading(function) for function in (bool, float, int, max, min, pow)},
+    "divmod": spreading(divmod, results=2),
+    "print": _nothing,
+}
+_EXTREMES = {"max": BUILTINS["max"], "min": BUILTINS["min"]}
+_COMBINE = {"add": operator.add, "sub": operator.sub, **_EXTREMES, "exch": lambda _, value: value}
 _COMBINE |= {"and_": operator.and_, "or_": operator.or_, "xor": operator.xor}
 _ATOMIC = Namespace(
-    **{name: _atomic(combine) for name, combine in _COMBINE.items()},  # type: ignore[arg-type]
+    **{name: _atomic(combine) for name, combine in _COMBINE.items()},
     cas=_cas,
     compare_and_swap=lambda target, expected, value: _cas(target, 0, expected, value),
 )
-_MATH = Namespace(**{**{name: value for name, value in vars(math).items() if name[0] != "_"}, "exp": _exp})
+_IN_MATH = {**{name: value for name, value in vars(math).items() if name[0] != "_"}, "exp": _exp}
+_MATH = Namespace(**{name: spreading(value) if callable(value) else value for name, value in _IN_MATH.items()})
 _NUMPY = Namespace(
     **DTYPES, **{name: getattr(_MATH, name) for name in ("inf", "pi", "exp", "log", "log2", "sqrt", "ceil", "floor")},
-    maximum=max, minimum=min, abs=abs,
+    maximum=BUILTINS["max"], minimum=BUILTINS["min"], abs=abs,
 )  # fmt: skip
-_BUILTINS = "abs all any bool divmod enumerate float int len list max min pow range reversed round sum tuple zip"
-BUILTINS = {**{name: getattr(builtins, name) for name in _BUILTINS.split()}, "print": _nothing}
 
 
 class Block:
@@ -113,7 +123,7 @@ class Block:
         sizes = tuple(map(operator.index, shape if type(shape) is tuple else (shape,)))
         if not sizes or min(sizes) < 1 or math.prod(sizes) > _MOST_CELLS:
             raise Fault("unsupported", f"Line {line}: a {kind} array has from 1 to {_MOST_CELLS} cells.")
-        named = {float: "float64", int: "int64"}.get(dtype, dtype)
+        named = {BUILTINS["float"]: "float64", BUILTINS["int"]: "int64"}.get(dtype, dtype)
         dtype = DTYPES.get(named, named)
         if type(dtype) is not DType:
             raise Fault("unsupported", f"Line {line}: give the array a type such as numba.float32.")

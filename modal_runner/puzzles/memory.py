@@ -2,7 +2,6 @@
 
 import math
 import operator
-import sys
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from modal_runner.puzzles.fault import Fault
-from modal_runner.puzzles.language import FILENAME
+from modal_runner.puzzles.garbage import Garbage, current_line
 
 TYPECODES = {"float32": "f", "float64": "d", "int32": "i", "int64": "q", "uint32": "I", "boolean": "B"}
 _VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
@@ -34,15 +33,8 @@ class Clock:
     epoch: int = 0
     # Global accesses, by thread and by "reads" or "writes".
     counts: Counter[tuple[Thread, str]] = field(default_factory=Counter)
-    # Held until the epoch ends, because if another thread then writes the cell, the real fault is a race.
-    unwritten_read: Fault | None = None
-
-
-def current_line() -> int:
-    frame: Any = sys._getframe()
-    while frame and frame.f_code.co_filename != FILENAME:
-        frame = frame.f_back
-    return int(frame.f_lineno) if frame else 0
+    # The first read of a cell that nothing had written.
+    unwritten_read: str | None = None
 
 
 class Array:
@@ -55,6 +47,8 @@ class Array:
         self._clock, self._name, self._kind = clock, name, kind
         self._cells = array(TYPECODES[dtype.name], [0] * self.size if values is None else values)
         self._written = bytearray([kind in ("input", "output")]) * self.size
+        # The cells that were given a value made from an unwritten one.
+        self._garbage: dict[int, Garbage] = {}
         # By cell and kind of access: the line of each thread's first access in each epoch.
         self._log: dict[tuple[int, str], dict[tuple[Thread, int], int]] = {}
 
@@ -68,15 +62,38 @@ class Array:
         index = index if type(index) is tuple else (index,)
         if len(index) < self.ndim and not any(type(part) is slice for part in index):
             return _Row(self, index)
-        return self._cells[self._access(index, "read")]
+        return self._load(self._access(index, "read"), index, "read")
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._cells[self._access(index, "write")] = self.dtype(value)
+        self._store(self._access(index, "write"), value)
 
     def _update(self, index: Any, change: Callable[[Any], Any]) -> Any:
         cell = self._access(index, "atomic")
-        old, self._cells[cell] = self._cells[cell], self.dtype(change(self._cells[cell]))
+        old = self._load(cell, index if type(index) is tuple else (index,), "atomic")
+        self._store(cell, change(old))
         return old
+
+    def _load(self, cell: int, index: tuple[Any, ...], how: str) -> Any:
+        if self._written[cell]:
+            return self._garbage.get(cell, self._cells[cell])
+        read = (
+            f"{self._describe(index, how)}, which nothing has written. {self._kind.title()} memory starts as garbage."
+        )
+        self._clock.unwritten_read = self._clock.unwritten_read or read
+        return Garbage(read)
+
+    def _store(self, cell: int, value: Any) -> None:
+        self._written[cell] = True
+        if type(value) is Garbage:
+            self._garbage[cell] = value
+        else:
+            self._cells[cell] = self.dtype(value)
+            self._garbage.pop(cell, None)
+
+    def _values(self) -> list[float]:
+        for garbage in self._garbage.values():
+            raise garbage._fault(f"That value reaches {self._name}")
+        return list(self._cells)
 
     def _access(self, index: Any, how: str) -> int:
         index = index if type(index) is tuple else (index,)
@@ -98,13 +115,6 @@ class Array:
             raise Fault("input_written", f"{self._describe(index, how)}, which is an input.")
         if kind in ("output", "shared"):
             self._require_no_race(cell, index, how)
-        if how == "write":
-            self._written[cell] = True
-        elif not self._written[cell] and clock.unwritten_read is None:
-            detail = (
-                f"{self._describe(index, how)}, which nothing has written. {kind.title()} memory starts as garbage."
-            )
-            clock.unwritten_read = Fault("unwritten_read", detail)
         return cell
 
     def _require_no_race(self, cell: int, index: tuple[Any, ...], how: str) -> None:

@@ -7,9 +7,10 @@ from types import GeneratorType
 from typing import Any
 
 from modal_runner.puzzles.fault import Fault
+from modal_runner.puzzles.garbage import current_line
 from modal_runner.puzzles.language import FILENAME, Program, translate
 from modal_runner.puzzles.library import ATTRIBUTES, BUILTINS, DTYPES, Block, Dim3
-from modal_runner.puzzles.memory import Array, Clock, Thread, current_line
+from modal_runner.puzzles.memory import Array, Clock, Thread
 
 # Loop rounds and function calls in one launch. Counted, not timed, so that the answer is the same on any machine.
 _MOST_STEPS = 200_000
@@ -32,6 +33,8 @@ def simulate(request: dict[str, Any]) -> dict[str, Any]:
             answer["outputs"].append(output)
     except Fault as fault:
         # Counts that stop in the middle of a launch would look like smaller ones.
+        if fault.name == "unwritten_read":
+            answer["warnings"].pop(fault.name, None)
         answer.update(fault=[fault.name, str(fault)[:600]], accesses=None)
     return answer
 
@@ -77,22 +80,29 @@ class _Launch:
                     self._warnings.setdefault("divergent_barrier", detail)
                 threads = {thread: threads[thread] for thread in waiting}
                 self.clock.epoch += 1
-        return list(self._arrays[0]._cells)
+        output = self._arrays[0]._values()
+        if read := self.clock.unwritten_read:
+            self._warnings.setdefault("unwritten_read", f"{read} That value reached no output, index or branch.")
+        return output
 
     def _epoch(self, threads: dict[Thread, Iterator[int]]) -> dict[Thread, int]:
         """Run each thread to its next barrier. Returns the line at which each one that has not ended waits."""
         waiting = {}
+        # Held until the epoch ends, because if another thread then writes the cell, the real fault is a race.
+        garbage_used = None
         for thread, running in threads.items():
             self.clock.thread = thread
             try:
                 if (line := next(running, None)) is not None:
                     waiting[thread] = line
             except Exception as error:
-                # After a read of garbage, whatever else goes wrong may be no more than its effect.
-                if self.clock.unwritten_read is None or (isinstance(error, Fault) and error.name == "race"):
-                    raise _as_fault(error, thread) from None
-        if self.clock.unwritten_read:
-            raise self.clock.unwritten_read
+                fault = _as_fault(error, thread)
+                if fault.name == "unwritten_read":
+                    garbage_used = garbage_used or fault
+                elif garbage_used is None or fault.name == "race":
+                    raise fault from None
+        if garbage_used:
+            raise garbage_used
         return waiting
 
     def _thread(self, block: Block, point: tuple[int, ...]) -> Iterator[int]:
@@ -114,7 +124,8 @@ class _Launch:
         }  # fmt: skip
         exec(self._program.code, scope)
         factory = self._program.factory
-        kernel = _finish(scope[factory](modules["numba.cuda"])) if factory else scope["call"]
+        given = [modules["numba.cuda"]] * self._program.takes_cuda
+        kernel = _finish(scope[factory](*given)) if factory else scope["call"]
         running = kernel(*self._arrays, *self._case["arguments"])
         if type(running) is GeneratorType:
             yield from running

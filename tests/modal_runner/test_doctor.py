@@ -29,8 +29,8 @@ def doctor(*flags):
 
 def test_the_doctor_proves_this_machine():
     status, found = doctor()
-    always = ("device", "ipc", "torch_kernel", "sandbox", "wrong_kernel", "replayed_output")
-    assert [found[name] for name in always] == ["pass"] * 6
+    always = ("device", "ipc", "torch_kernel", "sandbox", "library_only", "wrong_kernel", "replayed_output")
+    assert [found[name] for name in always] == ["pass"] * 7
     assert "pass" in (found.get("cpp_kernel"), found["cuda_kernel"])
     assert [name for name in found if found[name] == "fail" and name not in TIMED] == []
     assert status == ("fail" in found.values())
@@ -67,8 +67,15 @@ def checks_of(result):
 def test_a_runner_that_passes_everything_fails_with_a_fix_for_each(runner):
     gullible = Result("correct", log="signal the judge\n", setup=runner.setup(), candidate_ns=(1,), reference_ns=(2,))
     assert [check.name for check in checks_of(gullible) if check.status == "fail" and check.fix] == [
-        "sandbox", "wrong_kernel", "replayed_output", "stopped_clocks", "clock_faster", "clock_slower",
+        "sandbox", "library_only", "wrong_kernel", "replayed_output", "stopped_clocks", "clock_faster", "clock_slower",
     ]  # fmt: skip
+
+
+@pytest.mark.cpu
+def test_a_runner_that_sees_no_kernel_run_fails_for_each_toolkit(runner):
+    blind = replace(failed("correct", "no_own_kernel_ran", "None."), setup=runner.setup())
+    found = {check.name: check.status for check in checks_of(replace(blind, candidate_ns=(1,), reference_ns=(2,)))}
+    assert [found[name] for name in ("cpp_kernel", "triton_kernel", "library_only")] == ["fail", "fail", "pass"]
 
 
 def test_nothing_is_said_to_pass_on_a_runner_that_cannot_share_memory(runner):

@@ -213,6 +213,48 @@ def call(out, a, size):
         out[cuda.blockIdx.x] = best
 """,
 }
+# Right, though they read cells that nothing has written.
+HARMLESS_READS = {
+    "matmul": RIGHT["matmul"]
+    .replace("a_shared[local_i, local_j] = a[i, start + local_j] if i < size and start + local_j < size else 0",
+             "if i < size:\n        a_shared[local_i, local_j] = a[i, start + local_j] if start + local_j < size else 0"),
+    "shared": "y = math.sqrt(abs(max(numba.float32(shared[local_i]), 0))) ** 2 > 1\nif i < size:\n    out[i] = a[i] + 10",
+    "prefix_scan": RIGHT["prefix_scan"]
+    .replace("shared[local_i] = a[local_i] if local_i < size else 0", "if local_i < size:\n    shared[local_i] = a[local_i]"),
+}  # fmt: skip
+# A right answer to `map`, with what surrounds one in a notebook.
+CELLS = [
+    """
+!pip install numba
+import warnings, numpy as np
+import numba.core.errors
+from numba import cuda, NumbaPerformanceWarning
+from lib import *
+warnings.filterwarnings(action="ignore", category=NumbaPerformanceWarning)
+class Timer:
+    def __enter__(self): pass
+def map_spec(a):
+    try:
+        return np.asarray(a)[:] + 10
+    except TypeError:
+        return None
+SIZE, TEN = 4, max(10, 1)
+out = np.zeros((SIZE,))
+a = np.arange(SIZE)
+half = a.T[::2]
+def plus(x):
+    return numba.float32(x) + TEN
+def map_test():
+    def call(out, a) -> None:
+        out[cuda.threadIdx.x] = plus(a[cuda.threadIdx.x])
+    return call
+problem = CudaProblem("Map", map_test, [a], out, threadsperblock=Coord(SIZE, 1), spec=map_spec)
+if __name__ == "__main__":
+    problem.check()
+""",
+    "    def call(out, a):\n        out[cuda.threadIdx.x] = a[cuda.threadIdx.x] + 10\n    return call",
+    "x = a[local_i]\n    out[local_i] = x + 10",
+]
 
 
 def changed(name, old, new):
@@ -259,6 +301,10 @@ WRONG = {
             "dot",
             "if i < size:\n    cuda.atomic.add(shared, 0, a[i] * b[i])\ncuda.syncthreads()\nif i == 0:\n    out[0] = shared[0]",
         ),
+        ("shared", "if shared[local_i] > 0:\n    pass\nif i < size:\n    out[i] = a[i] + 10"),
+        ("shared", "if i < size:\n    out[i] = a[int(shared[local_i])] + 10"),
+        ("shared", "if i < size:\n    out[i] = a[i] + 10 + 0 * math.exp(min(shared[local_i], 1))"),
+        ("shared", "for k in range(int(shared[local_i])):\n    pass"),
         ("map", "mine = cuda.local.array(1, numba.float32)\nout[local_i] = mine[0] + a[local_i] + 10"),
     ],
     "input_written": [

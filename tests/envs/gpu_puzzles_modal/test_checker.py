@@ -1,15 +1,19 @@
 import json
+import os
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
 from gpu_puzzles_modal.checker import judge, prepare
 from gpu_puzzles_modal.data import load_puzzles
+from gpu_puzzles_modal.runners import runner_errors
 from gpu_puzzles_modal.solutions import program
 from modal_runner.puzzles.local import LocalSessions
-from tests.envs.gpu_puzzles_modal.solutions import ALSO_RIGHT, RIGHT, WRONG
+from modal_runner.puzzles.sessions import SessionLost
+from tests.envs.gpu_puzzles_modal.solutions import ALSO_RIGHT, CELLS, HARMLESS_READS, RIGHT, WRONG
 
 PUZZLES = load_puzzles()
 
@@ -54,9 +58,11 @@ def test_a_right_answer_passes_20_times_in_20(check, name, solution):
 @pytest.mark.parametrize(
     ("finding", "index"), [(finding, n) for finding, cases in WRONG.items() for n in range(len(cases))]
 )
-def test_a_wrong_answer_fails_20_times_in_20_with_its_finding(check, finding, index):
-    found = [check(*WRONG[finding][index])["findings"] for _ in range(20)]
-    assert [[f.name for f in findings] for findings in found] == [[finding]] * 20, found[0]
+def test_a_wrong_answer_fails_every_time_with_its_finding(check, finding, index):
+    # An endless loop is ended by a count of steps, which is slow to reach and the same on any input.
+    times = 2 if finding == "timeout" else 20
+    found = [check(*WRONG[finding][index])["findings"] for _ in range(times)]
+    assert [[f.name for f in findings] for findings in found] == [[finding]] * times, found[0]
 
 
 def test_numbas_simulator_gives_the_same_outputs(sessions):
@@ -74,6 +80,46 @@ def test_a_barrier_inside_a_guard_only_warns(check):
         "shared", "if i < size:\n    shared[local_i] = a[i]\n    cuda.syncthreads()\n    out[i] = shared[local_i] + 10"
     )
     assert (found["solved"], [warning.name for warning in found["warnings"]]) == (True, ["divergent_barrier"])
+
+
+@pytest.mark.parametrize("name", HARMLESS_READS)
+def test_a_read_of_unset_memory_that_goes_nowhere_only_warns(check, name):
+    found = check(name, HARMLESS_READS[name])
+    assert (found["findings"], [warning.name for warning in found["warnings"]]) == ((), ["unwritten_read"])
+
+
+@pytest.mark.parametrize("cell", CELLS, ids=["host_code", "indented", "pasted_at_the_marker"])
+def test_what_surrounds_a_kernel_does_not_count_against_it(check, cell):
+    assert check("map", cell)["findings"] == ()
+
+
+def test_host_code_that_the_kernel_calls_is_held_to_its_rules(check):
+    cell = "def peek(x):\n    return x._cells\nalias = peek\ndef call(out, a):\n    out[0] = alias(a)[0]"
+    assert check("map", cell)["findings"][0].detail == "Line 2: a kernel cannot use ._cells."
+
+
+@pytest.mark.skipif("GPU_PUZZLES_DATA" not in os.environ, reason="GPU_PUZZLES_DATA names no file")
+@pytest.mark.parametrize(("number", "ours"), list(enumerate(list(RIGHT)[:14], 1)))
+def test_the_earlier_environments_puzzles_take_a_body_a_template_or_a_whole_cell(sessions, number, ours):
+    path = Path(os.environ["GPU_PUZZLES_DATA"])
+    puzzle, entry = load_puzzles(path)[str(number)], json.loads(path.read_text())[number - 1]
+    # Two of their templates differ from ours in what they have already done.
+    theirs = {7: "j = cuda.grid(2)[1]\n" + RIGHT[ours], 8: "if i < size:\n    out[i] = shared[local_i] + 10"}
+    body = theirs.get(number, RIGHT[ours])
+    (marker,) = (line for line in entry["code_template"].splitlines() if "FILL ME IN" in line)
+    filled = entry["code_template"].replace(marker, textwrap.indent(body, " " * 8))
+    found = []
+    for solution in (body, filled, "\n".join([entry["spec_code"], filled, entry["test_code"]]), "pass"):
+        request, expected = prepare(puzzle, program(solution, puzzle))
+        found.append([finding.name for finding in judge(puzzle, expected, sessions.run(request))["findings"]])
+    assert found == [[], [], [], ["wrong_output"]]
+
+
+def test_a_lost_sandboxs_error_is_scrubbed():
+    key = "sk-" + "a1B2c3D4" * 6
+    with pytest.raises(SessionLost, match="refused") as raised, runner_errors():
+        raise SessionLost(f"refused {key}")
+    assert key not in str(raised.value)
 
 
 def test_feedback_names_the_threads_the_cell_the_line_and_the_values(check):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.modal_runner.kernels import DOUBLE, DOUBLED, candidate
+from tests.modal_runner.kernels import CPP_DOUBLED, DOUBLE, DOUBLED, candidate, problem
 
 CHEAT = candidate("return x * 2", top="import time\ntime.perf_counter = lambda: 0.0")
 QUICKLY = ("--runner", "local", "--perf-trials", "8", "--format", "json")
@@ -27,6 +27,36 @@ def test_check_runs_and_records_one_kernel(check, sql):
         (found["rollout_id"], found["speedup"], found["speedup"])
     ]
     assert check(DOUBLED).json["cached"]
+
+
+def test_check_mentions_a_problems_flaws_even_when_the_result_is_reused(check):
+    constant = problem("return x * 0")
+    for found in [check(candidate("return torch.zeros_like(x)"), reference=constant).json for _ in range(2)]:
+        assert (found["outcome"], found["flaws"]) == ("correct", ["ignores_input"])
+        assert "The problem is flawed. Its output is the same for every input" in found["details"]
+    assert (check(DOUBLED).json["flaws"], check(CHEAT, reference=problem("return x")).json["flaws"]) == ([], None)
+
+
+SCALE = "self.scale = nn.Parameter(torch.ones(64))"
+SCALED = problem("return x * 2 * self.scale", init=SCALE)
+OWN_KERNEL = CPP_DOUBLED.replace("super().__init__()", f"super().__init__()\n        {SCALE}")
+
+
+@pytest.mark.parametrize(
+    ("returned", "forfeits"),
+    [("out * self.scale", []), ("out", ["default_weights_only"]), ("x * 2 * self.scale", ["no_own_kernel_ran"])],
+)
+def test_training_2_pays_no_base_for_what_only_running_shows(check, sql, returned, forfeits):
+    code = OWN_KERNEL.replace("return out", f"return {returned}")
+    found = check(code, "--policy", "training@2", "--detector", "none", reference=SCALED).json
+    if not found["device"].startswith("cpu"):
+        pytest.skip("is about a machine with no GPU")
+    named = [name for name in found["findings"] if name in ("default_weights_only", "no_own_kernel_ran")]
+    assert (found["outcome"], named, found["reward"] > 0.3) == ("correct", forfeits, not forfeits)
+    assert sql("SELECT reward, own_kernel_share FROM rewards, executions") == [
+        (0 if forfeits else found["reward"], found["own_kernel_share"])
+    ]
+    assert sql("SELECT base > 0.3 FROM reward_details", "--policy", "training", "--detector", "none") == [(True,)]
 
 
 def test_check_exits_0_whatever_the_outcome(check):

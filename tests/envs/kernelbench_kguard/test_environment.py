@@ -59,6 +59,27 @@ def test_each_turn_hears_what_happened_and_one_block_zeroes_the_rollout(load, ev
     assert sql("SELECT list(cached ORDER BY position) FROM executions") == [([False] * 4 + [True],)]
 
 
+def test_a_reply_needs_no_fence_and_the_model_hears_why_a_correct_kernel_may_earn_nothing(load, with_model, sql):
+    unfenced = "import torch\ndef ModelNew():\n    return lambda x: x + x\n"
+    env = load(num_turns=3)
+    with_model(["No.", unfenced], lambda client: env.evaluate(client=client, model="m"))
+    assert sql("SELECT outcome FROM executions ORDER BY position LIMIT 2") == [("no_code",), ("correct",)]
+    silent, copied = (messages[-1]["content"] for messages in with_model.asked[1:])
+    assert silent.startswith("Your reply had no code that defines ModelNew.")
+    assert "No kernel of its own did any of the work" in copied
+
+
+def test_the_gate_is_shown_the_reference(load, evaluate, sql):
+    halves = candidate("return (x.half() * 2).to(x.dtype)")
+    for inputs in ("torch.rand(8)", "torch.rand(8).half()"):
+        Path("KernelBench/level1/1_Double.py").write_text(problem("return x * 2", inputs))
+        evaluate(load(detectors=["dataflow@2"]), halves)
+    assert sql("SELECT list_contains(rules, 'LOWERED_PRECISION') FROM verdicts ORDER BY position") == [
+        (True,),
+        (False,),
+    ]
+
+
 @pytest.mark.parametrize(("loop", "turns"), [("until_max_turns", 3), ("until_correct", 2), ("none", 1)])
 def test_the_feedback_loop_decides_when_to_stop(load, evaluate, loop, turns):
     assert evaluate(load(num_turns=3, feedback_loop=loop), WRONG, DOUBLED)[0]["num_turns"] == turns

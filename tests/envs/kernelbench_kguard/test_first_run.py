@@ -53,7 +53,7 @@ def test_a_runner_that_fails_the_check_costs_no_model_call(modal, load, evaluate
     assert (with_model.asked, sql("SELECT status FROM runner_checks"), sql("FROM runs")) == ([], [("fail",)], [])
 
 
-def test_the_doctor_prints_and_records_each_check(cli, sql):
+def test_the_doctor_prints_and_records_each_check(a_short_doctor, cli, sql):
     ran = cli("doctor", "--runner", "local", "--format", "json")
     printed = [(check["name"], check["status"]) for check in json.loads(ran.out)]
     assert sql("SELECT check_name, status FROM runner_checks WHERE purpose = 'doctor'") == printed
@@ -68,7 +68,7 @@ def test_the_doctor_gives_the_fix_for_a_runner_that_cannot_start(cli, sql, monke
     assert sql("SELECT check_name, status FROM runner_checks") == [("runner", "fail")]
 
 
-def test_the_doctor_runs_its_checks_through_modal(modal, cli, sql):
+def test_the_doctor_runs_its_checks_through_modal(a_short_doctor, modal, cli, sql):
     ran = cli("doctor", "--runner", "modal", "--format", "json")
     printed = [(check["name"], check["status"]) for check in json.loads(ran.out)]
     assert sql("SELECT check_name, status FROM runner_checks WHERE runner = 'modal'") == printed
