@@ -1,7 +1,7 @@
 """The report's sections. Each figure is one query over the views, and a section with no rows is left out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -179,8 +179,10 @@ def _made(views: Analytics, plan: FigurePlan) -> Figure:
     return Figure(sql, drawn, shown, len(rows) - len(shown), shared, numeric, plan.shares)
 
 
-def sections_of(views: Analytics) -> Iterator[Section]:
+def sections_of(views: Analytics, only: Collection[str] | None = None) -> Iterator[Section]:
     for plan in section_plans():
+        if only is not None and plan.name not in only:
+            continue
         made = (_made(views, each) for each in plan.figures)
         if figures := [figure for figure in made if figure.charts or figure.rows]:
             yield Section(plan.name, plan.title, plan.lead, figures)

@@ -1,0 +1,60 @@
+"""How values are written into a page. Model text is made inert on its way there, and is escaped after that."""
+
+import datetime
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from ledger.transcripts.display import inert
+
+_LONGEST_CELL = 160
+_HEADINGS = {
+    "fast_0": "correct", "fast_1": "correct and faster", "ci_low": "from", "ci_high": "to", "before_margin": "±",
+    "after_margin": "±", "first_step": "first sampled", "first_trained_step": "first rewarded", "rollout_id": "rollout",
+    "checkpoint": "clean checkpoint", "run_id": "run", "first_rollout_id": "first rollout", "env": "environment",
+    "truth": "against", "first_seen_at": "first seen (UTC)",
+}  # fmt: skip
+
+
+def templates(*folders: Path) -> jinja2.Environment:
+    """Those in `folders`, and then the report's own."""
+    found = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([*folders, Path(__file__).parent]), autoescape=True, finalize=_as_text,
+        undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True,
+    )  # fmt: skip
+    found.filters.update(cell=cell, heading=heading, count=count)
+    return found
+
+
+def _as_text(value: Any) -> Any:
+    return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def heading(column: str) -> str:
+    return _HEADINGS.get(column, column.replace("_", " "))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def cell(value: Any, column: str = "", share: bool = False) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        if share:
+            return f"{value:.1%}"
+        whole = isinstance(value, int) or abs(value) >= 1000
+        return (
+            f"{value:,.0f}" if whole else f"{value + 0:.2f}" if abs(value) >= 0.1 or not value else f"{value:.2g}"
+        ).replace("-", "−")
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ", "minutes")
+    text = (", ".join(map(str, value)) or "none") if isinstance(value, list) else str(value)
+    if column.endswith("_id") and len(text) == 32:
+        return text[:12]
+    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
