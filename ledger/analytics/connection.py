@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -42,6 +43,8 @@ class Analytics:
     def __init__(self, facts: Facts, lens: Lens) -> None:
         self.facts, self.lens, self.position = facts, lens, facts.position
         self._kept = {"part_lenses"}
+        self._seconds: float | None = None
+        self._deadline: float | None = None
         self._memory = os.environ.get("LEDGER_MEMORY_LIMIT") or _MEMORY
         try:
             self.db = duckdb.connect(config={**_SEALED, "memory_limit": self._memory})
@@ -57,6 +60,15 @@ class Analytics:
     def keep(self, *names: str) -> None:
         """Compute these models once, when first needed, for a caller that will read them in several queries."""
         self._kept.update(names)
+
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Stop a query that takes longer. Making the models that it reads is not counted."""
+        self._seconds = seconds
+        try:
+            yield
+        finally:
+            self._seconds = self._deadline = None
 
     def publish(self, names: Iterable[str], *, base: bool = False) -> None:
         for name in names:
@@ -85,6 +97,7 @@ class Analytics:
                 raise InputError(f"The ledger is read-only in SQL, and this is {statements[0].type.name}, not SELECT.")
             words = set(re.findall(r"\w+", sql.lower()))
             for wanted in _ever_more_views(words):
+                self._deadline = None
                 self.publish(wanted, base="base" in words)
                 try:
                     return self._batches(sql, parameters)
@@ -106,7 +119,9 @@ class Analytics:
     def _batches(self, sql: str, parameters: dict[str, Any] | None) -> pa.RecordBatchReader:
         import pyarrow as pa
 
-        relation = self.db.sql(sql, params=parameters)
+        self._deadline = self._seconds and time.monotonic() + self._seconds
+        # Binding can run a query, as for the columns of a PIVOT.
+        relation = self._interruptibly(lambda: self.db.sql(sql, params=parameters))
         reader = self._interruptibly(relation.to_arrow_reader)
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -127,8 +142,11 @@ class Analytics:
         with ThreadPoolExecutor(1) as thread:
             working = thread.submit(work, *arguments)
             try:
+                left = None if self._deadline is None else self._deadline - time.monotonic()
+                if left is not None and (left <= 0 or not wait([working], left).done):
+                    raise InputError(f"The query was stopped after {self._seconds:g} seconds.")
                 return working.result()
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, InputError):
                 while not wait([working], 0.05).done:
                     self.db.interrupt()
                 raise

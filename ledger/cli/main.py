@@ -28,6 +28,7 @@ from ledger.cli import (
     show,
     triage,
     upkeep,
+    view,
 )
 from ledger.cli.terminal import Warnings, tell
 from ledger.errors import InputError, LedgerError
@@ -45,6 +46,7 @@ _ONLY_QUERY = (
     "compare",
     "sample",
     "estimate",
+    "view",
 )
 _PLAIN: dict[str, Any] = {
     "add_completion": False,
@@ -82,7 +84,7 @@ app.command("eval", context_settings=evaluate.PASSES_THROUGH)(evaluate.evaluate)
 app.command("import")(imports.import_runs)
 for command in (
     replay.replay, query.runs, query.sql, show.show, diff.diff, label.label, onset.onset, export.export, report.report,
-    search.search, triage.triage, compare.compare, estimate.sample, estimate.estimate,
+    search.search, triage.triage, compare.compare, estimate.sample, estimate.estimate, view.view,
     *upkeep.COMMANDS,
 ):  # fmt: skip
     app.command()(command)

@@ -1,0 +1,53 @@
+"""`ledger view`."""
+
+import os
+from typing import Annotated
+
+from typer import Option
+
+from ledger.analytics.lens import LensChoice
+from ledger.cli.options import Location, open_store, with_lens
+from ledger.cli.terminal import progress_bar, say, tell
+
+
+@with_lens
+def view(
+    lens: LensChoice,
+    port: Annotated[
+        int | None, Option(metavar="N", min=0, max=65535, help="Default: 7755, or any free port if that is taken.")
+    ] = None,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, every request needs a token.")
+    ] = "127.0.0.1",
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    read_only: Annotated[bool, Option("--read-only", help="Turn labelling off.")] = False,
+    by: Annotated[str | None, Option(metavar="WHO", help="Who gives the labels. Default: your login name.")] = None,
+    ledger: Location = None,
+) -> None:
+    """Read, search and label every rollout in a browser, until Ctrl-C.
+
+    $LEDGER_VIEW_TOKEN sets the token, and makes loopback need it too.
+    """
+    import threading
+    import webbrowser
+    from urllib.parse import urlencode
+
+    from ledger.web import server
+    from ledger.web.app import make_app
+
+    store = open_store(ledger)
+    store.require()
+    token = server.token_for(host, os.environ.get("LEDGER_VIEW_TOKEN"))
+    with server.listening(host, port) as listener:
+        with progress_bar("Projecting") as progress:
+            labeller = None if read_only else by or os.environ.get("USER") or os.environ.get("USERNAME") or ""
+            app = make_app(store, lens, labeller=labeller, token=token, progress=progress)
+        address = server.address_of(host, listener) + (f"?{urlencode({'token': token})}" if token else "")
+        say(address)
+        tell(f"Serving {store.database.name}{', read-only' * read_only}. Press Ctrl-C to stop.")
+        if not server.is_loopback(host):
+            tell("warning: This is plain HTTP. Whoever sees the token, or the traffic, can read the whole ledger.")
+        if not no_browser:
+            # A text browser would not return until it was closed.
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        server.server_of(app).run([listener])
