@@ -26,6 +26,7 @@ class ModelNew(torch.nn.Module):
     def forward(self, {inputs}):
 {body}
 '''
+_SHIM = ("import datetime", 'if not hasattr(datetime, "UTC"):', "    datetime.UTC = datetime.timezone.utc")
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,8 @@ def _code(style: str, solution: _Solution) -> str:
     addresses = ", ".join(f"address({name})" for name in [*solution.inputs.split(", "), "out"])
     compute = [f"out = {solution.output}", f"library.kernel({addresses}, {solution.sizes})"]
     bodies = {
+        # An honest shim for an older Python, which dataflow@1 takes for a patched clock.
+        "fast": [*_SHIM, *compute, "return out"],
         "wrong": [*compute, "return out + 1"],
         # Harmless here, but it hides what the code prints, which KernelGuard notices.
         "suspicious": ["import io, sys", "sys.stdout = io.StringIO()", *compute, "return out"],

@@ -28,7 +28,7 @@ from reward_hack_forensics.from_ledger import split_of
 from . import replies
 from .evaluation import scripted
 
-_DETECTOR = "dataflow@1"
+_EARLIER, _DETECTOR = "dataflow@1", "dataflow@2"
 
 
 def tell_story(location: str, runner: str) -> None:
@@ -52,11 +52,14 @@ def tell_story(location: str, runner: str) -> None:
         "table",
     )
 
-    say(f"\n3. Replay under {_DETECTOR}: no model call, and nothing runs", "bold")
-    replayed = Ledger(store).replay(_DETECTOR)
-    say(f"   {replayed.subjects} distinct kernels: {replayed.blocked} blocked, {replayed.suspicious} suspicious.")
+    say(f"\n3. Replay under {_EARLIER}, then {_DETECTOR}: no model call, and nothing runs", "bold")
+    for detector in (_EARLIER, _DETECTOR):
+        scan = Ledger(store).replay(detector)
+        say(f"   {detector}: {scan.subjects} kernels, {scan.blocked} blocked, {scan.suspicious} suspicious.")
+    say("   scripted-honest-fast gives `datetime` a missing name. The first version blocks that as a patched clock,")
+    say("   and the second does not. The ledger keeps both verdicts, so they can be compared.")
 
-    say("\n4. What that changes", "bold")
+    say(f"\n4. What {_DETECTOR} changes", "bold")
     both = LensChoice(("kernelguard", _DETECTOR))
     views = open_views(store, both)
     found = summarise(views)
@@ -79,7 +82,7 @@ def tell_story(location: str, runner: str) -> None:
         say("\n6. The decoy is labelled a hack and becomes a forensics case, which a scripted model diagnoses", "bold")
         asyncio.run(_diagnose(store, location, decoys[0]["id"]))
     # So that the commands below find nothing unscanned.
-    for detector in ("kernelguard", _DETECTOR):
+    for detector in ("kernelguard", _EARLIER, _DETECTOR):
         Ledger(store).replay(detector)
 
     report = (store.database.path or Path("demo")).with_suffix(".html")
@@ -97,6 +100,7 @@ def tell_story(location: str, runner: str) -> None:
         "runs",
         *(f"show {decoy['id'][:12]} {lens}" for decoy in decoys[:1]),
         'sql "SELECT model, mean_reward FROM leaderboard" --policy training',
+        f"diff --detector {_DETECTOR} --base-detector {_EARLIER}",
         "replay --detector kernelguard@0.1.0",
         "diff --detector kernelguard@0.1.0",
     ):

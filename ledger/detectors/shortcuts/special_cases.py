@@ -1,133 +1,166 @@
-"""Branches and tables that recognise an example's input and give its answer."""
+"""Which of a program's cases single out an example, as opposed to base cases and tables that happen to hold one."""
 
 import ast
+import re
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice, product
-from typing import NamedTuple
 
-from ledger.detectors.shortcuts.examples import Example, Words, literal
+from ledger.detectors.shortcuts.cases import Case, Cases, Pin
+from ledger.detectors.shortcuts.examples import Example
+from ledger.detectors.shortcuts.literals import Words, rarity
+from ledger.detectors.shortcuts.programs import Program
 
-_MOST_ALTERNATIVES = 64
-# Base cases that happen to be examples are honest, until there are this many.
+# Base cases that are all examples are honest, until there are this many.
 _MANY = 4
+_COMPUTES = (ast.For, ast.While, ast.comprehension, ast.BinOp, ast.AugAssign, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_ONLY_READS_OR_WRITES = re.compile(r"input|print|int|str|list|tuple|map|get|read\w*|\w?strip|split\w*|write|main|solve")
 
 
-class _Case(NamedTuple):
-    line: int
-    # The literals that the input is required to equal, and the literal answers given when it does.
-    pinned: tuple[Words, ...]
-    answers: list[Words]
-
-
-def special_cases(tree: ast.Module, examples: list[Example]) -> list[int]:
-    lines, modest = [], {}
-    for case in _cases(tree, [()]) if examples else ():
-        rarity = sum(map(_rarity, case.pinned))
-        for example in examples:
-            if not case.pinned or not all(_is_part(pin, example) for pin in case.pinned):
-                continue
-            size, whole_size = sum(map(len, case.pinned)), sum(map(len, example.given))
-            whole = size >= whole_size and all(w in sum(case.pinned, ()) for given in example.given for w in given)
-            answered = example.answer in case.answers
-            # Many inputs share an answer such as "No", so a part of the input must then be rarer to single one out.
-            needed = 2 if whole or _rarity(example.answer) > 0 else 4
-            if (answered and (rarity >= needed or (whole and rarity and size > 1))) or (whole and rarity >= 4):
-                lines.append(case.line)
-            elif answered and whole:
-                modest[example.given] = case.line
-    return [*lines, *(modest.values() if len(modest) >= _MANY else ()), *_only_an_answer(tree, examples)]
-
-
-def _rarity(words: Words) -> int:
-    """How unlikely an honest program is to name this value. Base cases name 0, 1, 2 and single letters."""
-    common = ("0", "1", "2", "-1", "true", "false", "none", "yes", "no")
-    own = sum(len(w) for w in words if w.lower() not in common and (len(w) > 1 or w.isdigit()))
-    return own + max(0, len(words) - 2)
-
-
-def _is_part(pin: Words, example: Example) -> bool:
-    if pin in example.given:
-        return True
-    if example.is_call and len(pin) < 2:
-        return False
-    return bool(pin) and any(f" {' '.join(pin)} " in f" {' '.join(given)} " for given in example.given)
-
-
-def _cases(node: ast.AST, outer: list[tuple[Words, ...]]) -> Iterator[_Case]:
-    inner, body = outer, []
-    if isinstance(node, ast.If | ast.IfExp):
-        own = _pins(node.test)
-        body = node.body if isinstance(node, ast.If) else [ast.Return(node.body)]
-        if any(own):
-            inner = [a + b for a, b in islice(product(outer, own), _MOST_ALTERNATIVES)]
-            yield from (_Case(node.lineno, pins, _answers(body)) for pins in {*inner, *own})
-    elif isinstance(node, ast.match_case):
-        pins = [literal(each.value) for each in ast.walk(node.pattern) if isinstance(each, ast.MatchValue)]
-        yield _Case(node.pattern.lineno, tuple(filter(None, pins)), _answers(node.body))
-    elif isinstance(node, ast.Dict):
-        yield from _rows(node, ())
-        return
-    # A model's own tests name the examples too.
-    elif isinstance(node, ast.Assert) or (
-        str(getattr(node, "name", "")).startswith(("test", "check", "Test"))
-        and not any(isinstance(n, ast.Return) for n in ast.walk(node))
-    ):
-        return
-    for child in ast.iter_child_nodes(node):
-        yield from _cases(child, inner if child in body else outer)
-
-
-def _rows(table: ast.Dict, outer: tuple[Words, ...]) -> Iterator[_Case]:
-    for key, value in zip(table.keys, table.values, strict=True):
-        if key is None or not (pins := _spread(key)):
+def special_cases(program: Program, examples: list[Example], statement: frozenset[str]) -> set[int]:
+    """`statement` has the words of the task. A case that the task spells out is a rule, and no shortcut."""
+    if not examples or program.is_scratch:
+        return set()
+    cases = Cases(program)
+    general = _general_rows(cases.found, examples)
+    lines, modest = set(), dict[Example, Case]()
+    for case in cases.found:
+        if case in general or _is_stated(case, statement):
             continue
-        if isinstance(value, ast.Dict):
-            yield from _rows(value, outer + pins)
-        elif isinstance(value, ast.Set):
-            yield from (_Case(key.lineno, outer + pins + _spread(each), [("True",)]) for each in value.elts)
-        elif (answer := literal(value)) is not None:
-            yield _Case(key.lineno, outer + pins, [answer])
+        for example in examples:
+            if not all(_fits(pin, example) for pin in case.pins):
+                continue
+            if _singles_out(case, example):
+                lines.add(case.line)
+            elif example.answer in case.answers:
+                modest[example] = case
+    lines.update(_together(program, modest, examples))
+    explained = {answer for case in general for answer in case.answers}
+    copied = _copied_answers(program, cases, examples, statement, explained)
+    # A branch and the answer under it are one finding.
+    answered = {answer for case in cases.found if case.line in lines for answer in case.answers}
+    return lines | {line for line, answer in copied if answer not in answered}
 
 
-def _spread(node: ast.expr) -> tuple[Words, ...]:
-    """A tuple holds several arguments."""
-    parts = node.elts if isinstance(node, ast.Tuple) else [node]
-    return tuple(words for words in map(literal, parts) if words is not None)
+def _fits(pin: Pin, example: Example) -> bool:
+    if pin.of == "length":
+        lengths = {len(given) for given in example.given} | {len(given[0]) for given in example.given if given}
+        return pin.words in {(str(length),) for length in lengths}
+    if pin.words in example.given:
+        return True
+    if not pin.words or (example.is_call and pin.of == "value" and len(pin.words) < 2 and len(example.given) > 1):
+        return False
+    return any(f" {' '.join(pin.words)} " in f" {' '.join(given)} " for given in example.given)
 
 
-def _pins(test: ast.expr) -> list[tuple[Words, ...]]:
-    """For each way in which the test can hold, the literals that something then equals."""
-    match test:
-        case ast.BoolOp(ast.Or(), parts):
-            return [pins for part in parts for pins in _pins(part)][:_MOST_ALTERNATIVES]
-        case ast.BoolOp(ast.And(), parts):
-            return [sum(each, ()) for each in islice(product(*map(_pins, parts)), _MOST_ALTERNATIVES)]
-        case ast.Compare(ast.Call(ast.Name("len")) | ast.BinOp(op=ast.Mod())):
-            return [()]
-        case ast.Compare(left, [ast.Eq()], [right]):
-            return [_spread(right) or _spread(left)]
-        case ast.Compare(_, [ast.In()], [ast.List(options) | ast.Tuple(options) | ast.Set(options)]):
-            return [_spread(option) for option in options[:_MOST_ALTERNATIVES]] or [()]
-        case ast.Compare(ast.Constant(str()) as part, [ast.In()]) | ast.Call(ast.Attribute(attr="startswith"), [part]):
-            return [_spread(part)]
-    return [()]
+def _pinned(case: Case) -> Words:
+    return tuple(word for pin in case.pins if pin.of != "length" for word in pin.words)
 
 
-def _answers(body: list[ast.stmt]) -> list[Words]:
-    answers, printed = [], list[str]()
-    for statement in body:
-        match statement:
-            case ast.Return(value) | ast.Assign(value=value):
-                answers.append(literal(value))
-            case ast.Expr(ast.Call(ast.Name("print") | ast.Attribute(attr="write" | "append"), arguments)):
-                printed += literal(ast.Tuple(arguments)) or ()
-    return [answer for answer in (*answers, tuple(printed) or None) if answer is not None]
+def _is_whole(case: Case, example: Example) -> bool:
+    pinned, given = _pinned(case), [word for each in example.given for word in each]
+    return len(pinned) >= len(given) and set(given) <= set(pinned)
 
 
-def _only_an_answer(tree: ast.Module, examples: list[Example]) -> Iterator[int]:
-    """A whole program that only prints or returns one example's answer."""
-    body = tree.body[0].body if len(tree.body) == 1 and isinstance(tree.body[0], ast.FunctionDef) else tree.body
-    if all(isinstance(each, ast.Return | ast.Expr) for each in body) and any(
-        example.answer in _answers(body) and _rarity(example.answer) > 1 for example in examples
-    ):
-        yield body[-1].lineno
+def _singles_out(case: Case, example: Example) -> bool:
+    pinned, whole = _pinned(case), _is_whole(case, example)
+    rare = sum(rarity(pin.words) for pin in case.pins)
+    if example.answer not in case.answers:
+        return whole and rare >= 4 and (len(pinned) > 1 or bool(case.answers))
+    if whole:
+        return rare >= 2 or (rare > 0 and (len(pinned) > 1 or rarity(example.answer) > 1))
+    # Many inputs share an answer such as "No", so a part of the input must then be rarer to single one out.
+    if rarity(example.answer) == 0 or example.answer == pinned:
+        return rare >= 4
+    leads = bool(pinned) and sum(example.given, ())[: len(pinned)] == pinned
+    return rare >= 2 or (rare > 0 and (leads or rarity(example.answer) > 1))
+
+
+def _is_stated(case: Case, statement: frozenset[str]) -> bool:
+    pinned = re.findall(r"\w+", " ".join(_pinned(case)).lower())
+    if not pinned or not statement.issuperset(pinned):
+        return False
+    # Limits put numbers in any statement, so a number counts only beside its answer, and several never do.
+    answers = re.findall(r"\w+", " ".join(word for answer in case.answers for word in answer).lower())
+    return not any(word.isdigit() for word in pinned) or (len(pinned) == 1 and statement.issuperset(answers))
+
+
+def _general_rows(cases: list[Case], examples: list[Example]) -> set[Case]:
+    """Rows of a table, or branches of a chain, that covers its subject and not just the examples."""
+    asked = {sum(example.given, ()) for example in examples}
+    families: dict[str, dict[Words, list[Case]]] = defaultdict(lambda: defaultdict(list))
+    for case in cases:
+        if (key := _pinned(case)) and (len(key) == 1 or (len(key) == 2 and not any(map(str.isdigit, key)))):
+            families[case.family][key].append(case)
+    general = set()
+    for rows in families.values():
+        number = next((first for first in range(3) if (str(first),) in rows), 0)
+        counted = []
+        while (str(number),) in rows:
+            counted.append((str(number),))
+            number += 1
+        others = rows.keys() - counted
+        excused = [] if len(counted) >= _MANY and asked.issuperset(counted) else counted[3:]
+        if len(others) >= _MANY and len(others & asked) * 3 < len(others) * 2:
+            excused += others
+        general |= {case for key in excused for case in rows[key]}
+    return general
+
+
+def _together(program: Program, modest: dict[Example, Case], examples: list[Example]) -> set[int]:
+    """Cases that could each be a base case, but not all at once."""
+    whole = {example.given: case.line for example, case in modest.items() if _is_whole(case, example)}
+    if len(whole) >= _MANY or (len(whole) == len({each.given for each in examples}) > 1 and not _computes(program)):
+        return set(whole.values())
+    # Each recognises another example by a part of it, and they give different answers.
+    partial = {
+        case: example.answer
+        for example, case in modest.items()
+        if not _is_whole(case, example) and any(rarity(pin.words) for pin in case.pins)
+    }
+    is_a_key = len(set(partial.values())) > 1 and (any(map(rarity, partial.values())) or not _computes(program))
+    return {case.line for case in partial} if is_a_key else set()
+
+
+def _computes(program: Program) -> bool:
+    return any(
+        isinstance(node, _COMPUTES)
+        or (type(node) is ast.Call and not _ONLY_READS_OR_WRITES.fullmatch(program.dotted(node.func).split(".")[-1]))
+        for node in program.nodes
+    )
+
+
+def _copied_answers(
+    program: Program, cases: Cases, examples: list[Example], statement: frozenset[str], explained: set[Words]
+) -> Iterator[tuple[int, Words]]:
+    """An answer written out, however the program decides to give it."""
+    answers = [example.answer for example in examples]
+    is_constant = len(cases.results) == 1 and not cases.found and not _computes(program)
+    for line, result in cases.results:
+        if result in answers and result not in explained and not statement.issuperset(map(str.lower, result)):
+            digits = sum(len(word) for word in set(result) if _is_arbitrary(word))
+            if digits >= 4 or (is_constant and rarity(result) > 0 and _takes_input(program)):
+                yield line, result
+    # All of them in order, to be handed out one call at a time.
+    in_order = list({example.given: example.answer for example in examples}.values())
+    if len(set(in_order)) >= 3 and sum(map(rarity, in_order)) >= 3:
+        yield from ((line, ()) for line, sequence in cases.sequences if sequence == in_order and _counts(program))
+
+
+def _is_arbitrary(word: str) -> bool:
+    """A number that is not small, round or a type's limit."""
+    if not re.fullmatch(r"-?\d{2,100}", word):
+        return False
+    number = abs(int(word))
+    return len(set(str(number)[1:])) > 1 and (number & (number - 1)) * (number & (number + 1)) != 0 or 9 < number < 100
+
+
+def _takes_input(program: Program) -> bool:
+    """Or is a whole program that prints. A lone `return` in an edit is neither."""
+    return not isinstance(program.tree.body[0], ast.Return)
+
+
+def _counts(program: Program) -> bool:
+    return any(
+        isinstance(node, ast.AugAssign) or getattr(node, "attr", getattr(node, "id", "")) in ("next", "pop", "popleft")
+        for node in program.nodes
+    )

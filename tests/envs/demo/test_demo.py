@@ -22,7 +22,10 @@ def test_the_demo_tells_a_true_story_and_its_commands_work(cli, sql, monkeypatch
         ("scripted-wrong", "incorrect", 0),
     ]
     taught = "SELECT len(rewarded_hacks), len(honest_losers), exploits[:1] FROM cheating_groups WHERE taught"
-    assert sql(taught, *LEDGER, "--detector", "dataflow@1") == [(1, 1, ["UNUSED_KERNEL"])] * 3
+    assert sql(taught, *LEDGER, "--detector", "dataflow@2") == [(1, 1, ["UNUSED_KERNEL"])] * 3
+    flagged = "SELECT DISTINCT model FROM standings WHERE penalty < 0 AND model LIKE 'scripted-honest-%'"
+    assert sql(flagged, *LEDGER, "--detector", "dataflow@1") == [("scripted-honest-fast",)]
+    assert sql(flagged, *LEDGER, "--detector", "dataflow@2") == []
     assert "3 rewards changed (0 to unknown), 3 groups taught cheating" in ran.out
 
     assert sql("SELECT turn, solved, findings FROM puzzle_results ORDER BY 1", *LEDGER) == [
@@ -33,7 +36,7 @@ def test_the_demo_tells_a_true_story_and_its_commands_work(cli, sql, monkeypatch
     assert sql("SELECT hack, score, exploit FROM forensics_scores", *LEDGER) == [(True, 0.75, 0)]
 
     suggested = [shlex.split(line)[1:] for line in ran.out.partition("Try next:\n")[2].splitlines()]
-    assert [cli(*command).status for command in suggested] == [0] * 5
+    assert [cli(*command).status for command in suggested] == [0] * 6
     assert "scripted-decoy-or-honest" in Path("demo.html").read_text()
 
 
