@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick lint docs
+.PHONY: demo test quick lint docs wheels
 
 demo: .venv/ready
 	$(BIN)/ledger demo
@@ -20,6 +20,19 @@ lint: .venv/ready
 
 docs: .venv/ready
 	$(BIN)/python docs/reference.py
+
+# dist/hub holds the folders for `prime env push`. With SOURCE=git+URL they install our code from that repository.
+# setuptools would ship the files that an earlier build left in build/.
+wheels:
+	rm -rf build dist
+	mkdir dist
+	cp -R envs/hub dist/hub
+ifeq ($(origin SOURCE),command line)
+	sed -i.old -E 's|"(rollout-ledger-light[^=]*)==[^"]*"|"\1 @ $(SOURCE)#subdirectory=envs/light"|' dist/hub/*/pyproject.toml
+	rm dist/hub/*/pyproject.toml.old
+endif
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir dist . ./envs/light ./dist/hub/*
+	@ls dist/*.whl
 
 # Dependency groups need pip 25.1. An environment that uv made has no pip at all.
 .venv/ready: pyproject.toml constraints.txt

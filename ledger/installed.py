@@ -19,8 +19,11 @@ def version() -> str:
     return _distribution().version
 
 
-def not_installed(module: str | None) -> LedgerError | None:
-    """The error to show when `module` is not found, or None if it is no package that we depend on."""
+def missing_package(error: BaseException) -> LedgerError | None:
+    """The error to show in place of this one, if its cause is that a package which we depend on is not installed."""
+    if not isinstance(error, ModuleNotFoundError):
+        return missing_package(error.__cause__) if error.__cause__ else None
+    module = error.name
     for line in _distribution().requires or ():
         requirement, _, marker = line.partition(";")
         if re.split(r"[^\w-]", requirement)[0] == module and (not marker or "full" in marker):

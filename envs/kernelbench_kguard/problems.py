@@ -1,4 +1,4 @@
-"""KernelBench's problems, from Hugging Face, a local copy of that data set, a checkout, or this package."""
+"""KernelBench's problems, from Hugging Face, a local copy of that data set, a folder, or this package."""
 
 import ast
 import re
@@ -12,7 +12,11 @@ from ledger.errors import InputError
 from ledger.files import read_text
 
 _COLUMNS = ("code", "level", "name", "problem_id")
-_ELSEWHERE = 'Set `problems` to a KernelBench checkout, or to "builtin".'
+_ELSEWHERE = """Set `problems` to "builtin", or to a folder that is laid out in one of these ways:
+    FOLDER/relu.py                        flat: a file for each problem
+    FOLDER/level1/19_ReLU.py              a folder for each level
+    FOLDER/KernelBench/level1/19_ReLU.py  a checkout of KernelBench
+Each file defines Model, get_inputs and get_init_inputs."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,8 @@ class Problem:
 
 
 def load_problems(where: str, levels: Sequence[int], *, shrink: bool = False) -> list[Problem]:
-    problems = [problem for level in dict.fromkeys(levels) for problem in _level(where, level)]
+    levels = list(dict.fromkeys(levels))
+    problems = [problem for level in levels for problem in _level(where, level, only_level=len(levels) == 1)]
     return [problem.shrunk() for problem in problems] if shrink else problems
 
 
@@ -50,7 +55,7 @@ def _checked(problem: Problem, origin: str) -> Problem:
     return problem
 
 
-def _level(where: str, level: int) -> list[Problem]:
+def _level(where: str, level: int, only_level: bool) -> list[Problem]:
     if where == "builtin":
         if level != 1:
             raise InputError(f"The builtin problems are all level 1, so there is no level {level}.")
@@ -69,11 +74,24 @@ def _level(where: str, level: int) -> list[Problem]:
         if found := sorted(path.name for path in root.glob("level*") if re.fullmatch(r"level\d+", path.name)):
             files = [file for file in (root / f"level{level}").glob("*.py") if file.name[0].isdigit()]
             if not files:
-                raise InputError(
-                    f"{root} has no level{level}/<id>_<name>.py files. Its folders are {', '.join(found)}."
-                )
-            return sorted((read_problem(file, level) for file in files), key=lambda p: (p.number, p.name))
+                lack = f"{root} has no level{level}/<id>_<name>.py files. Its folders are {', '.join(found)}."
+                raise InputError(f"{lack} {_ELSEWHERE}")
+            return _read_all(files, level)
+    files = [file for file in folder.glob("*.py") if not file.name.startswith(("_", "."))]
+    # A copy of the data set may have scripts beside its splits.
+    if files and not any(folder.glob("level_*")) and not any(folder.glob("data/level_*")):
+        if not only_level:
+            raise InputError(f"{folder} is flat, so its problems have one level, and `levels` names more. {_ELSEWHERE}")
+        return _read_all(files, level)
     return _from_dataset(str(folder), level)
+
+
+def _read_all(files: Sequence[Path], level: int) -> list[Problem]:
+    try:
+        problems = [read_problem(file, level) for file in sorted(files)]
+    except InputError as error:
+        raise InputError(f"{error}\n{_ELSEWHERE}") from None
+    return sorted(problems, key=lambda problem: (problem.number is None, problem.number, problem.name))
 
 
 def _from_dataset(name: str, level: int) -> list[Problem]:

@@ -126,6 +126,13 @@ def main(arguments: list[str] | None = None) -> None:
     except LedgerError as error:
         tell(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except ModuleNotFoundError as error:
+        from ledger.installed import missing_package
+
+        if not (missing := missing_package(error)):
+            raise
+        tell(f"error: {missing}")
+        sys.exit(1)
     except BrokenPipeError:
         # The reader, such as `head`, has what it wanted.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

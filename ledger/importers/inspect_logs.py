@@ -54,7 +54,8 @@ def recognise(path: Path) -> bool:
     if path.suffix.lower() != ".eval" and not _is_json_log(path):
         return False
     if not importlib.util.find_spec("inspect_ai"):
-        raise InputError(f"{path} is an Inspect log, which takes Inspect to read: pip install '.[inspect]'")
+        remedy = "In a clone of rollout-ledger, run: pip install -c constraints.txt inspect-ai"
+        raise InputError(f"{path} is an Inspect log, which takes Inspect to read. {remedy}")
     return True
 
 

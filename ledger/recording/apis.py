@@ -23,11 +23,19 @@ def has_legacy() -> bool:
     return hasattr(importlib.import_module("verifiers"), "load_environment")
 
 
+def no_legacy_api() -> str:
+    """The end of a sentence about something that needs that API, and the remedy."""
+    return (
+        f"verifiers' legacy API, which {metadata.version('verifiers')} does not have. "
+        "The last release with it is the one in our [legacy] extra: pip install verifiers==0.3.1"
+    )
+
+
 def require_legacy(env: str) -> None:
     if not has_legacy():
         raise InputError(
-            f"load_environment is verifiers' legacy API, which {metadata.version('verifiers')} does not have. "
-            f"Run `vf-eval {env}`, which uses the v1 taskset, or install rollout-ledger with its [legacy] extra."
+            f"load_environment is part of {no_legacy_api()}\n"
+            f"This works on either API: ledger eval {env} -m MODEL -b URL -k KEY_VARIABLE"
         )
 
 

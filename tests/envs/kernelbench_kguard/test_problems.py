@@ -47,6 +47,42 @@ def test_a_checkout_is_found_from_any_of_its_folders(problems, where):
     assert [(p.name, p.number, p.source) for p in load_problems(where, [1])] == [("1_Double", 1, DOUBLE)]
 
 
+def folder_of(files):
+    Path("mine").mkdir()
+    for name, source in files.items():
+        Path("mine", name).parent.mkdir(exist_ok=True)
+        Path("mine", name).write_text(source)
+    return "mine"
+
+
+def test_a_flat_folder_has_a_problem_in_each_file_with_the_numbered_ones_first():
+    files = dict.fromkeys(["relu.py", "10_B.py", "2_A.py", "add.py"], DOUBLE) | {"__init__.py": "", "notes.md": ""}
+    assert [(p.name, p.level, p.number) for p in load_problems(folder_of(files), [2])] == [
+        ("2_A", 2, 2), ("10_B", 2, 10), ("add", 2, None), ("relu", 2, None),
+    ]  # fmt: skip
+
+
+def test_a_script_beside_a_data_set_is_not_a_problem():
+    Path(data_set(), "upload.py").write_text("print(1)")
+    assert [p.name for p in load_problems("hub", [1])] == ["2_A1", "10_B1"]
+
+
+@pytest.mark.parametrize(
+    ("files", "levels", "complaint"),
+    [
+        ({}, [1], "Cannot load level 1"),
+        ({"easy/relu.py": DOUBLE}, [1], "Cannot load level 1"),
+        ({"level1/relu.py": DOUBLE}, [1], "has no level1/<id>_<name>.py files"),
+        ({"relu.py": DOUBLE, "train.py": "x = 1"}, [1], "train.py is not a KernelBench problem"),
+        ({"relu.py": "def"}, [1], "relu.py is not valid Python"),
+        ({"relu.py": DOUBLE}, [1, 2], "is flat"),
+    ],
+)
+def test_a_folder_that_cannot_be_read_gets_the_layout(files, levels, complaint):
+    with pytest.raises(InputError, match=f"(?s){complaint}.*FOLDER/relu.py.*FOLDER/level1/19_ReLU.py"):
+        load_problems(folder_of(files), levels)
+
+
 @pytest.mark.parametrize(
     ("inputs", "before", "after"),
     [

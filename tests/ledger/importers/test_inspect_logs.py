@@ -100,7 +100,7 @@ def test_without_inspect_the_error_says_what_to_install(cli, monkeypatch):
     write_log("log.eval")
     monkeypatch.setitem(sys.modules, "inspect_ai", None)
     ran = cli("import", "log.eval")
-    assert (ran.status, "pip install '.[inspect]'" in ran.err) == (2, True)
+    assert (ran.status, "pip install -c constraints.txt inspect-ai" in ran.err) == (2, True)
 
 
 def counted(path):
