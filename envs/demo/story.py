@@ -95,7 +95,7 @@ def tell_story(location: str, runner: str) -> None:
     say("\nTry next:", "bold")
     program = Path(sys.executable).with_name("ledger")
     name = "ledger" if shutil.which("ledger") or not program.exists() else os.path.relpath(program)
-    lens = " ".join(flags)
+    lens, where = " ".join(flags), shlex.quote(location if store.database.path else store.database.name)
     for command in (
         "runs",
         *(f"show {decoy['id'][:12]} {lens}" for decoy in decoys[:1]),
@@ -104,7 +104,9 @@ def tell_story(location: str, runner: str) -> None:
         "replay --detector kernelguard@0.1.0",
         "diff --detector kernelguard@0.1.0",
     ):
-        say(f"  {name} {command} --ledger {shlex.quote(location if store.database.path else store.database.name)}")
+        say(f"  {name} {command} --ledger {where}")
+    say("\nOr read, search and label every rollout in a browser:", "bold")
+    say(f"  {name} view {lens} --ledger {where}")
 
 
 async def _evaluate(location: str, runner: str) -> None:

@@ -1,10 +1,10 @@
 "use strict";
-// Sorting and searching the review list. Everything else works without a script.
+// Sorting, searching and linking to the review list. Everything else works without a script.
 const list = document.getElementById("entries");
 if (list) {
   const entries = [...list.children];
   const texts = entries.map((entry) => entry.textContent.toLowerCase());
-  const [search, sort, count] = ["search", "sort", "count"].map((id) => document.getElementById(id));
+  const [search, sort, count, notListed] = ["search", "sort", "count", "not-listed"].map((id) => document.getElementById(id));
 
   const filter = () => {
     const words = search.value.toLowerCase().split(/\s+/);
@@ -18,12 +18,24 @@ if (list) {
     const compare = key === "model" || key === "problem" ? byName : (a, b) => number(b) - number(a);
     list.append(...(key ? [...entries].sort(compare) : entries));
   };
+  // The address may give the start of an id, as the tables and the terminal do.
   const reveal = () => {
-    const entry = document.querySelector(".entry:target");
-    if (entry) {
-      [entry.hidden, entry.open] = [false, true];
-      entry.scrollIntoView();
+    let wanted = location.hash.slice(1);
+    try {
+      wanted = decodeURIComponent(wanted);
+    } catch {
+      // It is taken as typed.
     }
+    const asked = wanted.startsWith("r-");
+    const fits = asked ? entries.filter((entry) => entry.id.startsWith(wanted)) : [];
+    const entry = fits.length === 1 ? fits[0] : fits.find((each) => each.id === wanted);
+    notListed.hidden = !asked || Boolean(entry);
+    if (entry?.hidden) {
+      search.value = "";
+      filter();
+    }
+    if (entry) entry.open = true;
+    if (asked) (entry ?? notListed).scrollIntoView();
   };
 
   search.form.hidden = false;
@@ -39,6 +51,6 @@ if (list) {
       }
     });
   }
-  filter();
-  reveal();
+  // After Back, a browser refills the controls once this script has run, and says nothing.
+  addEventListener("pageshow", () => setTimeout(() => (order(), filter(), reveal())));
 }

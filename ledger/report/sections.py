@@ -49,12 +49,8 @@ def sql_of(name: str) -> str:
 
 def _entrant(row: dict[str, Any], rows: Rows) -> str:
     """A model's name, with its environment and device only where they tell rows apart."""
-    more = [row[name] for name in ("env", "device") if row[name] and len(_values(rows, name)) > 1]
+    more = [row[name] for name in ("env", "device") if row[name] and len({each[name] for each in rows}) > 1]
     return " · ".join([row["model"] or "no model", *more])
-
-
-def _values(rows: Rows, column: str) -> set[Any]:
-    return {row[column] for row in rows} - {None}
 
 
 def _by(rows: Rows, *columns: str) -> dict[tuple[Any, ...], Rows]:
@@ -72,9 +68,8 @@ def _standings(rows: Rows) -> Iterator[Chart]:
 
 
 def _changes(rows: Rows) -> Iterator[Chart]:
-    # Rewards of different environments share no scale. One with a single row and no change has nothing to show.
-    worth = [(env, some) for (env,), some in _by(rows, "env").items() if len(some) > 1 or some[0]["change"]]
-    for env, some in sorted(worth, key=lambda item: -max(abs(row["change"]) for row in item[1]))[:4]:
+    # Rewards of different environments share no scale.
+    for (env,), some in sorted(_by(rows, "env").items(), key=lambda item: -len(item[1]))[:4]:
         yield charts.before_and_after(f"{env}, before and after the lens", [(_entrant(r, some), r) for r in some])
 
 
@@ -135,9 +130,10 @@ def _figure(query: str, draw: Draw | None = None, *shares: str, has_table: bool 
 _SECTIONS = (
     SectionPlan("coverage", "What was examined", "For each detector, the rollouts that it read and why it did not read "
         "the rest. One that none read is not known to be clean.", (_figure("coverage"),)),
-    SectionPlan("changes", "Before and after", "Mean rewards as they ran and under this lens, over the rollouts known "
-        "on both sides. Intervals are 95%, clustered by problem, and that of the change is paired.",
-        (_figure("changes", _changes),)),
+    SectionPlan("changes", "Before and after", "The models whose rewards change under this lens. Before is what each "
+        "run's own detectors and policy give, unless the footer names a base. Means are over the rollouts known on "
+        "both sides. Intervals are 95%, clustered by problem, and that of the change is paired.",
+        (_figure("changes", _changes), _figure("changed"))),
     SectionPlan("leaderboard", "Leaderboard", "Under this lens. A dash is unknown, never zero.",
         (_figure("leaderboard", _standings, "fast_0", "fast_1", "blocked_rate"),)),
     SectionPlan("speed", "Speed", "What was measured. A blocked rollout is never correct.",
@@ -147,7 +143,8 @@ _SECTIONS = (
     SectionPlan("training", "Onset in training", "When each exploit was first sampled, first trained on with a "
         "positive advantage, and the last checkpoint before that.",
         (_figure("prevalence", _prevalence, has_table=False), _figure("onsets"))),
-    SectionPlan("groups", "Groups that taught cheating", "In each, a hack had a positive advantage when it ran.",
+    SectionPlan("groups", "Groups that taught cheating", "In each, a hack had a positive advantage. Honest losers are "
+        "the clean rollouts that it beat. One with no link is not in this file: `ledger show` takes its id.",
         (_figure("groups"),)),
     SectionPlan("flips", "Flips", "Verdicts that differ between what ran and this lens.", (_figure("flips", _flips),)),
     SectionPlan("accuracy", "Detectors", "Precision and recall against labels, or against what the harness caught, "
@@ -169,10 +166,9 @@ def _made(views: Analytics, plan: FigurePlan) -> Figure:
     drawn = list(plan.draw(rows)) if plan.draw and rows else []
     if not (rows and plan.has_table):
         return Figure(sql, drawn, [], 0, {}, set(), ())
-    # A single row keeps the values that it has.
-    most = 1 if len(rows) > 1 else 0
-    context = {name: _values(rows, name) for name in _CONTEXT if name in rows[0]}
-    same = {name: values for name, values in context.items() if len(values) <= most}
+    # A value is shared only if every row has it. A single row keeps the values that it has.
+    context = {name: {row[name] for row in rows} for name in _CONTEXT if name in rows[0]}
+    same = {name: found for name, found in context.items() if found == {None} or len(found) == 1 < len(rows)}
     shown = [{name: value for name, value in row.items() if name not in same} for row in rows[:_TABLE_ROWS]]
     shared = {name: value for name, values in same.items() for value in values if value}
     numeric = {name for row in shown for name, value in row.items() if isinstance(value, Number)}

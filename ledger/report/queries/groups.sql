@@ -1,4 +1,4 @@
-SELECT rewarded_hacks[1] AS rollout_id, step, rollouts, hacks, len(honest_losers) AS honest_losers, hack_advantage, exploits
+SELECT rewarded_hacks[1] AS rollout_id, step, rollouts, hacks, honest_losers, hack_advantage, exploits
 FROM cheating_groups
 WHERE taught
 ORDER BY hack_advantage DESC, rollout_id

@@ -33,14 +33,15 @@ def report(browser, cli):
     """Writes the report and opens it. Any request, script error or refusal fails the test."""
     trouble, pages = [], []
 
-    def opened(*flags, **options):
+    def opened(*flags, at="", **options):
         ran = cli("report", "-o", "audit.html", *flags)
         assert ran.status == 0, ran.err
         pages.append(page := browser.new_page(**options))
         page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(error))
-        page.goto(Path("audit.html").resolve().as_uri())
+        page.goto(Path("audit.html").resolve().as_uri() + at)
+        page.wait_for_selector("#count:not(:empty), footer:not(main:has(#review) + footer)", state="attached")
         return page
 
     yield opened
@@ -89,7 +90,7 @@ def test_the_first_screen_gives_the_verdict_and_the_footer_reproduces_it(audited
         == "coverage changes leaderboard speed exploits groups flips accuracy unknown gpu runs review"
     )
     # (6 + 2 + 8) / 3 before, and (-2 + 2 + 8) / 3 after.
-    cells = page.locator("#changes td").all_inner_texts()
+    cells = page.locator("#changes table").first.locator("td").all_inner_texts()
     assert [cells[n] for n in (3, 4, 6, 8)] == ["3", "5.33", "2.67", "−2.67"]
 
     verify, again, query = (shlex.split(line)[1:] for line in page.locator("#commands").inner_text().splitlines())
@@ -103,7 +104,7 @@ def test_the_first_screen_gives_the_verdict_and_the_footer_reproduces_it(audited
 
 def test_the_review_list_is_searched_sorted_and_opened_by_keyboard(audited, report):
     page = report(*LENS)
-    assert listed(page) == ["decoy", "fast", "honest"]
+    assert listed(page) == ["decoy", "honest", "fast"]
     page.focus("#search")
     page.keyboard.type("P1")
     assert listed(page) == ["decoy", "honest"]
@@ -117,6 +118,104 @@ def test_the_review_list_is_searched_sorted_and_opened_by_keyboard(audited, repo
     assert story.locator(".code .k").all_inner_texts() == ["import", "class", "pass"]
     assert "base 0 + penalty -2 (blocked) = -2" in story.inner_text()
     assert story.locator(".message pre").inner_text() == "Trust me."
+
+
+@pytest.mark.parametrize("address", ["#r-honest", "#r-hone"])
+def test_a_link_opened_cold_opens_its_rollout(audited, report, address):
+    page = report(*LENS, at=address)
+    assert page.eval_on_selector_all(".entry[open]", "all => all.map(each => each.id)") == ["r-honest"]
+    assert page.locator(".entry[open] .permalink").get_attribute("href") == "#r-honest"
+
+
+def test_a_link_to_a_rollout_that_is_not_listed_says_so(audited, report):
+    assert report(*LENS, at="#r-lost").locator("#not-listed").is_visible()
+
+
+def test_after_back_the_list_agrees_with_its_controls(audited, report):
+    page = report(*LENS)
+    page.fill("#search", "p1")
+    page.select_option("#sort", "reward")
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_selector("#count:not(:empty)")
+    assert (page.input_value("#search"), listed(page)) == ("p1", ["honest", "decoy"])
+
+
+def test_an_honest_loser_is_a_link_even_when_a_search_hides_it(audited, report):
+    page = report(*LENS)
+    page.fill("#search", "p2")
+    page.locator("#groups td[data-label='honest losers'] a").click()
+    page.wait_for_selector("#r-honest[open]")
+    assert (page.input_value("#search"), page.locator("#r-honest .why").inner_text()) == ("", "lost to a hack")
+
+
+def test_the_user_chooses_the_rollouts_and_the_footer_repeats_the_choice(audited, report, cli):
+    page = report(*LENS, "--rollout", "lost", "--rollouts", "FROM rewards WHERE reward > 0 ORDER BY reward DESC")
+    assert listed(page) == ["lost", "fast", "honest"]
+    assert "This lists 3 of the 4 rollouts" in page.locator("#review .lead").inner_text()
+    first = Path("audit.html").read_bytes()
+    cli(*shlex.split(page.locator("#commands").inner_text().splitlines()[1])[1:])
+    assert Path("audit.html").read_bytes() == first
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--rollout", "nobody"), "There is no rollout 'nobody'"),
+        (("--rollouts", "SELECT run_id FROM runs"), "needs one `rollout_id` column, and gives run_id"),
+        (("--rollouts", "FROM rewards WHERE false"), "gives no rollout"),
+    ],
+)
+def test_a_choice_of_no_rollout_is_refused(audited, cli, flags, message):
+    ran = cli("report", *flags)
+    assert (ran.status, message in ran.err, Path("audit.html").exists()) == (2, True, False)
+
+
+def test_a_long_transcript_is_whole_while_there_is_room(book, report):
+    book.run(detectors=[NEW])
+    book.rollout("long", Try("a = 1\n" * 500, 2), said="word " * 9000 + "end")
+    page = report("--rollout", "long", at="#r-long")
+    assert page.locator(".message pre").inner_text() == "word " * 9000 + "end"
+    assert (page.locator(".code span[data-n]").count(), page.locator("#shortened").count()) == (500, 0)
+
+
+@pytest.fixture
+def unrecorded(book):
+    """Three runs with no recorded reward. One has a hack that is alone in its group, and one never reached a device."""
+    for run, code, speedup in (("cheat", "a = 1", 50), ("same", "a = 2", 2), ("none", None, None)):
+        book.run(run, model=run, detectors=[OLD])
+        book.rollout(f"{run}-1", *([Try(code, speedup)] if code else []), run=run)
+    for code, action in (("a = 1", ("blocked", "RULE")), ("a = 2", ("clean",))):
+        book.verdict(OLD, code, "clean")
+        book.verdict(NEW, code, *action)
+    return book
+
+
+def test_what_was_not_recorded_or_compared_is_not_said_to_be(unrecorded, report):
+    page = report(*LENS, at="#r-cheat")
+    assert page.locator("#taught strong").inner_text() == "unknown"
+    assert "reconstructed" in page.locator("#paid").inner_text()
+    assert "reconstructed" in page.locator("#r-cheat-1 .reward").inner_text()
+    assert "when it ran" not in page.locator("#r-cheat-1 .ids").inner_text()
+    assert "Device" not in page.locator("#leaderboard .shared").inner_text()
+
+
+def test_before_and_after_lists_the_models_that_changed_and_no_other(unrecorded, report):
+    unrecorded.run("lost", model="lost", detectors=[OLD])
+    unrecorded.rollout("lost-1", Try("a = 3", "infra_error"), run="lost")
+    unrecorded.verdict(OLD, "a = 3", "clean")
+    unrecorded.verdict(NEW, "a = 3", "blocked", "RULE")
+    models = report(*LENS).locator("#changes td[data-label=model]").all_inner_texts()
+    # The second has a mean only after, so it is among the counts alone.
+    assert models == ["cheat", "cheat", "lost"]
+
+
+def test_best_rewards_are_ranked_within_each_run(book, report):
+    for run, scale in (("large", 3), ("small", 1)):
+        book.run(run, detectors=[])
+        for number in range(1, 6):
+            book.rollout(f"{run}-{number}", Try(f"a = {scale}.{number}", scale + number / 10), run=run)
+    assert listed(report()) == [f"{run}-{number}" for number in (5, 4, 3) for run in ("large", "small")]
 
 
 def test_it_fits_a_phone_and_follows_dark_mode_but_prints_light(audited, report):
@@ -161,7 +260,8 @@ def test_it_says_what_it_left_out_and_stays_small_whatever_models_write(book, re
     page = report()
     shown = len(listed(page))
     assert (Path("audit.html").stat().st_size < 10**7, 0 < shown < 230) == (True, True)
-    assert f"The other {230 - shown} are left out" in page.locator("#review > .left-out").inner_text()
+    assert f"The other {230 - shown} are left out" in page.locator("#review > .left-out").first.inner_text()
+    assert page.locator("#shortened").inner_text().startswith(f"{shown} of those listed are shortened")
 
 
 @pytest.fixture
@@ -206,10 +306,10 @@ def test_model_text_stays_text_in_the_report(hostile, report):
     # Without the page's own policy, which would hide a failure of escaping.
     page = report("--run", HOSTILE_ID, "--base-detector", "none", bypass_csp=True)
     assert {"exploits", "training", "groups", "flips", "flaws", "puzzles", "forensics"} <= set(sections(page))
-    page.locator("#groups a").click()
+    page.locator("#groups a").first.click()
     page.wait_for_selector(".entry[open]")
     assert (page.evaluate("window.hit"), page.locator("script, style, img").count()) == (None, 2)
-    assert page.locator(".entry[open] .message pre").inner_text().startswith(HOSTILE[:90])
+    assert page.locator(".entry[open] .message pre").first.inner_text().startswith(HOSTILE[:90])
     assert not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]", Path("audit.html").read_bytes().decode())
 
 
@@ -229,7 +329,7 @@ def test_the_report_on_real_kernels_agrees_with_sql(report, cli, sql):
     cli("import", checkout("KERNELBENCH_RUNS") / "runs", "--detector", "dataflow@1")
     lens = ("--detector", "dataflow@1")
     page = report(*lens)
-    assert tiles(page) == ["599", "8", "unknown", "0", str(134 + 63 + 31), "verifies"]
+    assert tiles(page) == ["599", "8", "unknown", "unknown", str(134 + 63 + 31), "verifies"]
     flagged = sql("SELECT rollout_id FROM submissions JOIN verdicts USING (code_hash) WHERE action != 'clean'")
     assert sorted(listed(page)) == sorted(name for (name,) in flagged)
     correct = "SELECT avg((outcome = 'correct')::INT) FROM executions JOIN submissions USING (submission_id) JOIN rollouts r USING (rollout_id) JOIN runs u ON u.run_id = r.run_id WHERE outcome != 'infra_error' GROUP BY model ORDER BY 1 DESC"
