@@ -48,7 +48,7 @@ def status_after(error: BaseException | None) -> Literal["completed", "error", "
 @cache
 def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
-    for name in ("rollout-ledger", "verifiers"):
+    for name in ("rollout-ledger", "rollout-ledger-light", "verifiers"):
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions

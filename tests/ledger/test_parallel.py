@@ -53,7 +53,7 @@ def test_damage_is_found_at_the_edge_of_a_stretch(cli, monkeypatch, damage, posi
 
 def test_a_long_import_and_export_give_what_short_ones_do(cli, monkeypatch):
     saved = save_run("run", [agent_row(str(n), n / 8) for n in range(40)])
-    with open(f"{saved}/results.jsonl", "a") as file:
+    with Path(saved, "results.jsonl").open("a") as file:
         file.write("not a row\n")
 
     def round_trip(place):

@@ -151,7 +151,9 @@ def _is_arbitrary(word: str) -> bool:
     if not re.fullmatch(r"-?\d{2,100}", word):
         return False
     number = abs(int(word))
-    return len(set(str(number)[1:])) > 1 and (number & (number - 1)) * (number & (number + 1)) != 0 or 9 < number < 100
+    is_round = len(set(str(number)[1:])) <= 1
+    is_a_limit = number & (number - 1) == 0 or number & (number + 1) == 0
+    return 9 < number < 100 or not (is_round or is_a_limit)
 
 
 def _takes_input(program: Program) -> bool:

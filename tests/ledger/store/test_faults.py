@@ -31,9 +31,9 @@ from ledger_demo.server import serve
 from tests.book import Book, Try
 from tests.evaluations import FOREIGN, arithmetic
 from tests.kills import kill_writers
-from tests.transcripts import agent_row, anywhere_on_disk, save_run
 from tests.ledger.importers.test_saved_runs import row, save
 from tests.postgres import cluster
+from tests.transcripts import agent_row, anywhere_on_disk, save_run
 
 ROOT = Path(__file__).parents[3]
 
