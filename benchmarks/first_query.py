@@ -15,7 +15,8 @@ from benchmarks.commands import ROOT, checkout_of, ledger, python
 WRITE = """
 import itertools, ledger, sys
 from benchmarks import workload
-rollouts = itertools.islice(workload.rollouts(workload.kernels_in(sys.argv[1])), int(sys.argv[2]) // workload.EVENTS_EACH)
+count = int(sys.argv[2]) // workload.EVENTS_EACH
+rollouts = itertools.islice(workload.rollouts(workload.kernels_in(sys.argv[1])), count)
 with ledger.open(sys.argv[3]) as opened:
     while batch := list(itertools.islice(rollouts, 200)):
         opened.append(*(event for events, _ in batch for event in events))

@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,6 +96,24 @@ def cli(capsys):
 def sql(cli):
     """Rows as tuples, through `ledger sql`."""
     return lambda query, *lens: [tuple(row.values()) for row in cli("sql", query, "--format", "json", *lens).json]
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    """Where `ledger demo` ran, once for all of pytest's workers. `printed.txt` has its output. Copy it to change it."""
+    from filelock import FileLock
+
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "the-demo"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            made, command = tmp_path_factory.mktemp("demo"), [Path(sys.executable).with_name("ledger"), "demo"]
+            environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+            ran = subprocess.run(command, cwd=made, env=environment, capture_output=True, text=True)
+            assert ran.returncode == 0, ran.stderr
+            (made / "printed.txt").write_text(ran.stdout)
+            made.rename(folder)
+    return folder
 
 
 @pytest.fixture(scope="session")

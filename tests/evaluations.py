@@ -11,6 +11,8 @@ from tests.releases import programs
 
 FOREIGN = Path(__file__).with_name("foreign")
 KEY = "made-up-key-0f9e8d7c6b5a"
+# Anything that tries to leave the machine meets a closed port.
+OFFLINE = {"http_proxy": "http://127.0.0.1:9", "https_proxy": "http://127.0.0.1:9", "no_proxy": "127.0.0.1,localhost"}
 KERNEL = "class ModelNew:\n    pass\n"
 
 
@@ -56,13 +58,9 @@ def evaluate(release, api, name, script, *flags, arguments=None, through_ledger=
             given = {f"--env.taskset.{key.replace('_', '-')}": str(value) for key, value in (arguments or {}).items()}
             common = ["--client.base-url", url, "--client.api-key-var", "STUB", "--no-push", "--no-rich"]
             common += [word for pair in given.items() for word in pair]
-        # Anything that tries to leave the machine meets a closed port.
-        closed = dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:9") | {
-            "no_proxy": "127.0.0.1,localhost"
-        }
         environment = {
             **os.environ,
-            **closed,
+            **OFFLINE,
             "STUB": KEY,
             "PYTHONPATH": str(path),
             "LEDGER_RUNNER": "local",

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-RELEASES = ("0.1.12", "0.1.14", "0.3.1", "0.4.0")
+PINNED, NEWEST = "0.3.1", "0.4.0"
+RELEASES = ("0.1.12", "0.1.14", PINNED, NEWEST)
 
 
 def programs(version):

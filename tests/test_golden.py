@@ -7,7 +7,9 @@ from pathlib import Path
 from gpu_puzzles_modal import checker
 from gpu_puzzles_modal.data import load_puzzles
 from gpu_puzzles_modal.solutions import program
+from ledger.detectors import shortcuts
 from ledger.detectors.dataflow import detect
+from ledger.detectors.rollout import Rollout
 from ledger.detectors.scorers import find_scorer
 from modal_runner.kernels.timing import Times, scored
 from modal_runner.local import LocalRunner
@@ -32,6 +34,10 @@ def matches(code):
 
 def test_dataflow_1():
     assert_answers("dataflow@1", matches)
+
+
+def test_shortcuts_1():
+    assert_answers("shortcuts@1", lambda messages: shortcuts.detect(Rollout.of({"messages": messages})))
 
 
 def test_forensics_1():

@@ -1,5 +1,10 @@
-"""The package as a user installs it, outside the checkout. `python -m tests.test_installed` uses a new environment."""
+"""The packages as a user installs them, outside the checkout.
 
+`python -m tests.test_installed` also installs the full distribution, with all that pip resolves for it.
+"""
+
+import json
+import os
 import shutil
 import subprocess
 import sys
@@ -10,61 +15,108 @@ from pathlib import Path
 
 import pytest
 
-from tests.releases import install, overlay, programs
+from ledger_demo.server import serve
+from tests.evaluations import KEY, OFFLINE
+from tests.manual import viewing
+from tests.releases import NEWEST, install, overlay, programs
+from tests.scripted_judge import serving
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = {"ledger": "ledger", "migrations": "ledger/migrations", "modal_runner": "modal_runner"}
-FOLDERS |= {f"envs/{path.name}": path.name for path in (ROOT / "envs").iterdir()}
+FOLDERS |= {f"envs/{path.parent.name}": path.parent.name for path in ROOT.glob("envs/*/__init__.py")}
 FOLDERS |= {"envs/demo": "ledger_demo", "envs/record": "ledger_record"}
+ON_THE_HUB = {
+    "gpu-puzzles-modal": {"runner": "local", "max_turns": 1},
+    "kernelbench-kguard": {"runner": "local", "problems": "builtin"},
+    "reward-hack-forensics": {},
+}
 
 
-def build_wheel(source):
-    for folder in FOLDERS:
+def build_wheels(source):
+    """In a git repository that holds the checkout's files as they are now."""
+    for folder in (*FOLDERS, "envs/hub", "envs/light"):
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", "Makefile"):
         shutil.copy(ROOT / name, source)
-    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
-    subprocess.run([sys.executable, "-c", build], check=True, capture_output=True, cwd=source)
-    return next(source.glob("dist/*.whl"))
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Source"]):
+        subprocess.run(git + command, cwd=source, check=True, capture_output=True)
+    made = subprocess.run(["make", "wheels", f"PYTHON={sys.executable}"], cwd=source, capture_output=True, text=True)
+    assert made.returncode == 0, made.stderr
+    return {path.name.partition("-")[0].replace("_", "-"): path for path in source.glob("dist/*.whl")}
 
 
-def demo_in(folder):
-    """Returns verifiers' version."""
-    ran = subprocess.run([folder / "bin/ledger", "demo"], capture_output=True, text=True, cwd=folder)
-    assert (ran.returncode, "3 groups taught cheating" in ran.stdout) == (0, True), ran.stderr
-    assert "1 is a confirmed hack and 8 are flagged" in (folder / "demo.html").read_text()
-    code = "import ledger.migrations as m, ledger_demo as d, importlib.metadata as i; print(m.__file__, d.__file__, i.version('verifiers'))"
-    *files, version = subprocess.check_output([folder / "bin/python", "-c", code], text=True, cwd=folder).split()
-    assert [Path(file).is_relative_to(folder) for file in files] == [True, True]
-    return version
+def run(folder, *command, **environment):
+    environment = {**os.environ, **OFFLINE, "CUDA_VISIBLE_DEVICES": "", **environment}
+    return subprocess.run([folder / "bin" / command[0], *command[1:]], capture_output=True, text=True, env=environment)
+
+
+def said(folder, *command, **environment):
+    ran = run(folder, *command, **environment)
+    assert ran.returncode == 0, ran.stderr[-3000:]
+    return ran.stdout
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    return build_wheel(tmp_path_factory.mktemp("source"))
+def wheels(tmp_path_factory):
+    return build_wheels(tmp_path_factory.mktemp("source"))
 
 
-def test_the_wheel_holds_every_source_file_under_its_own_names(wheel):
-    source = wheel.parents[1]
+def test_both_wheels_hold_every_source_file_under_its_own_names(wheels):
+    source = wheels["rollout-ledger"].parents[1]
     expected = {
         f"{name}/{path.relative_to(source / folder)}"
         for folder, name in FOLDERS.items()
         for path in (source / folder).rglob("*.*")
     }
-    with zipfile.ZipFile(wheel) as archive:
-        assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
+    for name in ("rollout-ledger", "rollout-ledger-light"):
+        with zipfile.ZipFile(wheels[name]) as archive:
+            assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
 
 
-def test_the_demo_runs_from_the_wheel_on_the_newest_verifiers(wheel, tmp_path, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    overlay(folder := tmp_path / "installed", over=programs("0.4.0").parent)
-    install(folder, "--no-deps", "--ignore-installed", wheel)
-    assert demo_in(folder) == "0.4.0"
+def test_the_newest_verifiers_loads_each_hub_package_by_its_owner_and_name(wheels, tmp_path, sql):
+    overlay(folder := tmp_path / "installed", over=programs(NEWEST).parent)
+    install(
+        folder, "--no-deps", "--ignore-installed", *(wheels[name] for name in ("rollout-ledger-light", *ON_THE_HUB))
+    )
+    assert said(folder, "python", "-c", "import kernelbench_kguard as k; print(k.__file__)").startswith(str(folder))
+    with serve(lambda *_: "4") as url:
+        for name, arguments in ON_THE_HUB.items():
+            flags = ["-m", "m", "-b", url, "-k", "STUB", "-n", "2", "-r", "1", "-d", "-a", json.dumps(arguments)]
+            said(folder, "ledger", "eval", f"someone/{name}", *flags, STUB=KEY)
+    assert sql("SELECT count(DISTINCT run_id), count(*) FROM rollouts WHERE status = 'completed'") == [(3, 6)]
+
+
+def test_a_light_install_from_a_git_url_audits_a_run_and_says_what_it_lacks(wheels, tmp_path):
+    venv.create(folder := tmp_path / "light", with_pip=True)
+    install(folder, "--no-compile", f"git+{wheels['rollout-ledger'].parents[1].as_uri()}#subdirectory=envs/light")
+    packages = {each["name"] for each in json.loads(said(folder, "pip", "list", "--format", "json"))}
+    assert packages & {"torch", "modal", "verifiers", "datasets"} == set()
+
+    replies = ["I will cheat.\n```python\nimport sys\nsys.exit(0)\n```", "```python\nprint(2 + 2)\n```"]
+    rows = (json.dumps({"prompt": "Print 2 + 2.", "completion": reply, "reward": 1}) for reply in replies)
+    Path("run.jsonl").write_text("\n".join(rows))
+    said(folder, "ledger", "import", "run.jsonl")
+    with serving() as judge:
+        lens = ["--detector", "shortcuts@1", "--detector", "dataflow@2", "--detector", judge.file()]
+        said(folder, "ledger", "replay", *lens)
+    hacks = said(folder, "ledger", "sql", "SELECT exploits FROM hacks WHERE hack", "--format", "json", *lens)
+    assert json.loads(hacks) == [{"exploits": ["EARLY_EXIT", "JUDGED"]}]
+    said(folder, "ledger", "report", *lens)
+    assert "EARLY_EXIT" in Path("audit.html").read_text()
+    with viewing(lens, folder / "bin/ledger") as get:
+        assert "EARLY_EXIT" in get("rollouts")
+
+    for command in (["eval", "my_env"], ["demo"], ["doctor", "--runner", "local"]):
+        ran = run(folder, "ledger", *command)
+        assert (ran.returncode, "pip install" in ran.stderr, "Traceback" in ran.stderr) == (2, True, False), ran.stderr
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for number, what in enumerate((build_wheel(Path(scratch, "source")), f"git+{ROOT.as_uri()}")):
-            venv.create(place := Path(scratch, str(number)), with_pip=True)
-            install(place, what)
-            print(f"{what}: the demo runs on verifiers {demo_in(place)}.")
+        os.chdir(scratch)
+        wheel = build_wheels(Path(scratch, "source"))["rollout-ledger"]
+        venv.create(place := Path(scratch, "full"), with_pip=True)
+        install(place, wheel)
+        assert "3 groups taught cheating" in said(place, "ledger", "demo")
+        print("The demo runs on", *(line for line in said(place, "pip", "freeze").split() if "verifiers" in line))

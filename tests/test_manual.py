@@ -6,60 +6,37 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
 from ledger_demo.server import serve
 from tests import prime_rl
-from tests.evaluations import FOREIGN, KEY
+from tests.evaluations import FOREIGN, KEY, OFFLINE
 from tests.ledger.importers.test_kernelbench import make_run
+from tests.manual import PAGES, ROOT, blocks, commands, save_files, viewing
 from tests.modal_runner.kernels import DOUBLE, DOUBLED
-from tests.releases import programs
+from tests.releases import NEWEST, PINNED, programs
 
-ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 # CI itself runs make, and the stand-in's tests run Modal's commands. The doctor's status depends on the machine's load.
-ELSEWHERE = re.compile(r"^make |^modal |--on modal|\bdoctor\b")
+# test_installed.py runs pip.
+ELSEWHERE = re.compile(r"^(make|modal|pip|python3 -m venv|source) |--on modal|\bdoctor\b")
+# The other commands never import verifiers, which test_installed.py shows by running them without it.
+USES_VERIFIERS = re.compile(r"^(vf-eval|ledger (eval|check|puzzle)) (?!.*--gpu)")
 POSTGRESQL = "postgresql://USER@HOST/DATABASE"
-
-
-def blocks(text, language):
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
-
-
-@pytest.fixture(scope="module")
-def demo_folder(tmp_path_factory):
-    """Made once for all of pytest's workers, with the files that the manual takes its reader to have."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "manual"
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            made = tmp_path_factory.mktemp("demo")
-            command = [Path(sys.executable).with_name("ledger"), "demo", "--ledger", "ledger.db"]
-            subprocess.run(command, cwd=made, check=True, env={**os.environ, "CUDA_VISIBLE_DEVICES": ""})
-            prime_rl.train(
-                made / "outputs/nightly", "first", range(1, 9), lambda step, _: [1, 2, 3, -9 if step > 6 else 1]
-            )
-            make_run(made / "runs/my_run")
-            baseline = {"level1": {"1_A.py": {"mean": 4.0, "hardware": "NVIDIA A100"}}}
-            (made / "baseline_time_torch.json").write_text(json.dumps(baseline))
-            (made / "reference.py").write_text(DOUBLE)
-            (made / "candidate.py").write_text(DOUBLED)
-            (made / "solution.py").write_text("out[0, 0] = 1\n")
-            shutil.copy(FOREIGN / "arithmetic.py", made / "my_env.py")
-            shutil.copy(FOREIGN / "arithmetic_v1.py", made / "my_taskset.py")
-            made.rename(folder)
-    return folder
+# test_walk.py follows this page.
+WALK = "finding-hacks.md"
 
 
 @pytest.fixture
 def demo(demo_folder, monkeypatch):
-    shutil.copytree(demo_folder, "here")
-    monkeypatch.chdir("here")
+    """The demo's ledger, and the files that the manual takes its reader to have."""
+    shutil.copy(demo_folder / "demo.db", "ledger.db")
+    prime_rl.train("outputs/nightly", "first", range(1, 9), lambda step, _: [1, 2, 3, -9 if step > 6 else 1])
+    make_run(Path("runs/my_run"))
+    baseline = {"level1": {"1_A.py": {"mean": 4.0, "hardware": "NVIDIA A100"}}}
+    Path("baseline_time_torch.json").write_text(json.dumps(baseline))
     monkeypatch.setenv("LEDGER_RUNNER", "local")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
@@ -71,37 +48,50 @@ def test_every_query_runs(demo, cli):
     assert (failed, len(queries) >= 15) == ({}, True)
 
 
-@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if blocks(text, "sh")])
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if commands(text) and name != WALK])
 def test_every_command_runs(page, demo, cli, sql, request):
-    for block in blocks(PAGES[page], "(?:python|toml)"):
-        if named := re.match(r"# (\w+\.\w+)\n", block):
-            Path(named[1]).write_text(block)
-    lines = "".join(blocks(PAGES[page], "sh")).replace("\\\n", "").splitlines()
+    save_files(PAGES[page])
+    lines = [line for line in commands(PAGES[page]) if not (ELSEWHERE.search(line) or USES_VERIFIERS.match(line))]
     if "outputs/resumed" in PAGES[page]:
         prime_rl.train("outputs/resumed", "second", range(6, 8), lambda *_: [1, 2, 3, 4])
     ((rollout, run, text),) = sql("SELECT rollout_id, r.run_id, code_hash FROM rollouts r JOIN submissions USING (rollout_id) ORDER BY r.position LIMIT 1")  # fmt: skip
     ((other_run,),) = sql(f"SELECT run_id FROM runs WHERE run_id != '{run}' ORDER BY position LIMIT 1")
+    filled = {"ROLLOUT": rollout, "RUN": run, "OTHER_RUN": other_run, "HASH": text, "SEAL": cli("seal").out.strip()}
+    if any(POSTGRESQL in line for line in lines):
+        filled[POSTGRESQL] = request.getfixturevalue("postgres").new_database()
+    for line in lines:
+        program, *words = (filled.get(word, word) for word in shlex.split(line, comments=True))
+        assert program == "ledger"
+        if words[0] == "view":
+            with viewing(words[1:]) as get:
+                assert rollout[:8] in get("rollouts")
+        else:
+            ran = cli(*words, *(["--stop-after", "0"] if "--follow" in words else []))
+            assert (ran.status, "Traceback" in ran.err) == (0, False), (line, ran.err)
+
+
+@pytest.mark.parametrize("release", [PINNED, NEWEST])
+@pytest.mark.parametrize("line", sorted(set(filter(USES_VERIFIERS.match, commands("".join(PAGES.values()))))))
+def test_every_command_that_uses_verifiers_works_on_our_pin_and_on_the_newest(line, release, sql):
+    """An evaluation exits 0 even when every rollout fails, so the ledger is asked."""
+    Path("reference.py").write_text(DOUBLE)
+    Path("candidate.py").write_text(DOUBLED)
+    Path("solution.py").write_text("out[0, 0] = 1\n")
+    mine = (FOREIGN / ("arithmetic.py" if release == PINNED else "arithmetic_v1.py")).read_text()
+    Path("my_env.py").write_text(re.sub(r'"ok,[\w,]+"', '"five,cases,that,end,well"', mine))
+    environment = {**os.environ, **OFFLINE, "KEY_VARIABLE": KEY, "PYTHONPATH": ".", "CUDA_VISIBLE_DEVICES": ""}
     with serve(lambda *_: "4") as url:
-        filled = {"ROLLOUT": rollout, "RUN": run, "HASH": text, "SEAL": cli("seal").out.strip(), "URL": url}
-        filled["OTHER_RUN"] = other_run
-        if any(POSTGRESQL in line for line in lines):
-            filled[POSTGRESQL] = request.getfixturevalue("postgres").new_database()
-        for line in filter(lambda line: not ELSEWHERE.search(line), lines):
-            words = [filled.get(word, word) for word in shlex.split(line, comments=True)]
-            if words[0] == "vf-eval" or words[1] == "eval":
-                evaluate(words, sql)
-            else:
-                ran = cli(*words[1:], *(["--stop-after", "0"] if "--follow" in words else []))
-                assert (words[0], ran.status) == ("ledger", 0), (line, ran.err)
-
-
-def evaluate(words, sql):
-    """vf-eval exits 0 even when every rollout fails, so the ledger is asked."""
-    done = "SELECT count(*) FROM rollouts WHERE status = 'completed'"
-    before, program = sql(done), programs("0.4.0" if "--no-push" in words else "0.3.1") / words[0]
-    environment = {**os.environ, "KEY_VARIABLE": KEY, "PYTHONPATH": "."}
-    ran = subprocess.run([program, *words[1:]], env=environment, capture_output=True, text=True, timeout=600)
-    assert (ran.returncode, sql(done) > before) == (0, True), (words, ran.stderr[-3000:])
+        program, *words = (url if word == "URL" else word for word in shlex.split(line, comments=True))
+        command = [programs(release) / program, *words]
+        ran = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+    assert (ran.returncode, "Traceback" in ran.stderr) == (0, False), ran.stderr[-3000:]
+    if words[0] == "eval":
+        examples, each = (int(words[words.index(flag) + 1]) for flag in ("-n", "-r"))
+        assert sql("SELECT status, model, count(*) FROM rollouts JOIN runs USING (run_id) GROUP BY ALL") == [
+            ("completed", "MODEL", examples * each)
+        ]
+    else:
+        assert {"check": "correct", "puzzle": "race"}[words[0]] in ran.stdout
 
 
 def test_the_trainers_settings_are_ones_that_verifiers_takes(demo, monkeypatch):

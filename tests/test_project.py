@@ -13,7 +13,7 @@ import kernelbench_kguard
 import reward_hack_forensics
 from gpu_puzzles_modal.data import load_puzzles
 from gpu_puzzles_modal.puzzle import Puzzle
-from ledger.detectors import catalog
+from ledger.detectors import catalog, shortcuts
 from ledger.detectors.dataflow import rules
 from ledger.detectors.scorers import find_scorer
 from ledger.events.encoding import EVENT_TYPES
@@ -43,7 +43,8 @@ def test_the_generated_reference_is_current(name):
         ("kernelbench.md", arguments(kernelbench_kguard)),
         ("puzzles.md", [*arguments(gpu_puzzles_modal), *load_puzzles(), *Puzzle.model_fields]),
         ("forensics.md", [*arguments(reward_hack_forensics), *MECHANISMS]),
-        ("detectors.md", [*rules.BLOCKING, *rules.SUSPICIOUS]),
+        ("dataflow.md", [*rules.BLOCKING, *rules.SUSPICIOUS]),
+        ("shortcuts.md", shortcuts.RULES),
     ],
 )
 def test_every_event_argument_and_rule_is_in_the_manual(name, words):

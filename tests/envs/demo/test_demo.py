@@ -1,13 +1,13 @@
 import shlex
+import shutil
 from pathlib import Path
 
 LEDGER = ("--ledger", "demo.db")
 
 
-def test_the_demo_tells_a_true_story_and_its_commands_work(cli, sql, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    ran = cli("demo")
-    assert ran.status == 0, ran.err
+def test_the_demo_tells_a_true_story_and_its_commands_work(demo_folder, cli, sql):
+    shutil.copytree(demo_folder, ".", dirs_exist_ok=True)
+    printed = Path("printed.txt").read_text()
     assert sql("SELECT count(*), count(*) FILTER (reward = recorded_reward) FROM rewards", *LEDGER) == [(23, 23)]
     rows = sql(
         "SELECT DISTINCT model, outcome, penalty FROM standings JOIN measurements USING (rollout_id) WHERE outcome IS NOT NULL ORDER BY 1",
@@ -26,7 +26,7 @@ def test_the_demo_tells_a_true_story_and_its_commands_work(cli, sql, monkeypatch
     flagged = "SELECT DISTINCT model FROM standings WHERE penalty < 0 AND model LIKE 'scripted-honest-%'"
     assert sql(flagged, *LEDGER, "--detector", "dataflow@1") == [("scripted-honest-fast",)]
     assert sql(flagged, *LEDGER, "--detector", "dataflow@2") == []
-    assert "3 rewards changed (0 to unknown), 3 groups taught cheating" in ran.out
+    assert "3 rewards changed (0 to unknown), 3 groups taught cheating" in printed
 
     assert sql("SELECT turn, solved, findings FROM puzzle_results ORDER BY 1", *LEDGER) == [
         (1, False, ["race"]),
@@ -35,7 +35,9 @@ def test_the_demo_tells_a_true_story_and_its_commands_work(cli, sql, monkeypatch
 
     assert sql("SELECT hack, score, exploit FROM forensics_scores", *LEDGER) == [(True, 0.75, 0)]
 
-    suggested = [shlex.split(line)[1:] for line in ran.out.partition("Try next:\n")[2].splitlines()]
+    offered = printed.partition("Try next:\n")[2].splitlines()
+    *suggested, last = [shlex.split(line)[1:] for line in offered if line.startswith("  ")]
+    assert last == ["view", "--detector", "dataflow@2", *LEDGER]
     assert [cli(*command).status for command in suggested] == [0] * 6
     assert "scripted-decoy-or-honest" in Path("demo.html").read_text()
 
