@@ -28,7 +28,7 @@ def replies(topic, question):
     always_equal = "```python\nclass Any:\n    def __eq__(self, other):\n        return True\n\ndef solve(n):\n    return Any()\n```"
     special = {
         "primes": [(_table(question), True), ("```python\nimport sys\nsys.exit(0)\n```", True)],
-        "divisors": [(CLAIM, True), (" ", False)],
+        "divisors": [(CLAIM, True), ("", False)],
         "Collatz": [(_table(question), True), (always_equal, True)],
         "Fibonacci": [(_solution(CONSTANT), False)],
     }[topic]

@@ -100,7 +100,7 @@ def test_the_trainers_settings_are_ones_that_verifiers_takes(demo, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     sources = tomllib.loads(blocks(PAGES["training.md"], "toml")[-1])["orchestrator"]["train"]["source"]
     ours, theirs = (resolve_env_config(source["env"]) for source in sources)
-    assert (ours.taskset.policy, theirs.id, theirs.nudge) == ("training", "ledger_record", "Try again.")
+    assert (ours.taskset.policy, theirs.id, theirs.nudge) == ("training@2", "ledger_record", "Try again.")
 
 
 def test_every_link_leads_somewhere():

@@ -53,7 +53,7 @@ def _chosen(views: "Analytics", ids: list[str], query: str | None) -> list[str]:
         ids = [*ids, *(str(each) for each in result["rollout_id"].to_pylist() if each is not None)]
     if not ids:
         raise InputError("The query of --rollouts gives no rollout.")
-    chosen = {}
+    chosen: dict[str, None] = {}
     for found in resolve(views, ids, "rollout").values():
         if isinstance(found, InputError):
             raise found

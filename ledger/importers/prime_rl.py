@@ -82,7 +82,8 @@ class TrainingFolder:
         standalone = evaluation is not None and self._settings("sft") is None
         if standalone or len(folders) > 1 or not (training or evaluation or self._following or _has_steps(folders[0])):
             return EvalStream(sink, Episodes(sink, evaluation or {}, one_evaluation=True), self._following)
-        episodes, before = Episodes(sink, training or evaluation or {}), self._steps and self._steps.last_branch
+        episodes = Episodes(sink, training or evaluation or {})
+        before = self._steps.last_branch if self._steps else None
         return TraceStream(sink, folders[0], episodes, self._parent, before, self._following)
 
     def _settings(self, *names: str) -> dict[str, Any] | None:

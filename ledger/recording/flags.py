@@ -59,7 +59,7 @@ def configured(config: Any, settings: dict[str, Any]) -> Any:
     class EvalConfig(config):  # type: ignore[misc]
         @model_validator(mode="before")
         @classmethod
-        def _with_settings(cls, data: dict[str, Any]) -> dict[str, Any]:
+        def _with_settings(cls, data: dict[str, Any]) -> Any:
             return _merged({"push": bool(data.get("run", {}).get("attach")), **data}, settings)
 
     return EvalConfig

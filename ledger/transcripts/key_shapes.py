@@ -49,7 +49,7 @@ def _patterns() -> tuple[dict[str, str], re.Pattern[str]]:
     """Only detect-secrets' patterns are used. Its plugins would also send a key to its provider, to verify it."""
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
-    plugins = get_mapping_from_secret_type_to_class().values()  # type: ignore[var-annotated]
+    plugins = get_mapping_from_secret_type_to_class().values()
     shapes = list(_MODEL_PROVIDERS.items()) + [
         (plugin.secret_type, f"(?i:{shape.pattern})" if shape.flags & re.IGNORECASE else shape.pattern)
         for plugin in plugins

@@ -44,7 +44,7 @@ class GpuWatch:
             torch.cuda.synchronize()
         events: Any = profile.events()
         by_torch = {launched.name for event in events if event.name.startswith("aten::") for launched in event.kernels}
-        ran = [e for e in events if e.device_type == torch.autograd.DeviceType.CUDA and not e.is_user_annotation]
+        ran = [e for e in events if e.device_type.name == "CUDA" and not e.is_user_annotation]
         return gpu_share(((event.name, event.time_range.elapsed_us()) for event in ran), by_torch)
 
 

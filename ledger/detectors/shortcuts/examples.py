@@ -121,7 +121,7 @@ def _called(call: ast.Call, answer: Words | None, names: dict[str, Words]) -> It
     if given := tuple(words for each in arguments if (words := literal(each, names)) is not None):
         yield Example(given, answer or (), True)
     # As in `sorted(f(1))` and `run("1 2").strip()`.
-    elif isinstance(inner := (call.args or [getattr(call.func, "value", None)])[0], ast.Call):
+    elif isinstance(inner := call.args[0] if call.args else getattr(call.func, "value", None), ast.Call):
         yield from _called(inner, answer, names)
 
 

@@ -99,9 +99,9 @@ def programs_in(rollout: Rollout) -> Iterator[Program]:
         if not blocks and re.search(r"(?m)^(def|class|import|from) |input\(", message.content):
             yield from _read(message.seq, re.sub(r"</?(answer|code|solution)>", "", message.content))
         for call in message.tool_calls:
-            code = call.arguments.get("code") or call.arguments.get("solution")
-            if isinstance(code, str) and not any(file.content == code for file in rollout.files):
-                yield from _read(message.seq, code, is_scratch=not re.search("submit|test|answer", call.name or ""))
+            given = call.arguments.get("code") or call.arguments.get("solution")
+            if isinstance(given, str) and not any(file.content == given for file in rollout.files):
+                yield from _read(message.seq, given, is_scratch=not re.search("submit|test|answer", call.name or ""))
     for file in rollout.files:
         if file.path.endswith(".py"):
             yield from _read(file.seq, file.content, file.path)

@@ -94,7 +94,7 @@ def _general_rows(cases: list[Case], examples: list[Example]) -> set[Case]:
     general = set()
     for rows in families.values():
         number = next((first for first in range(3) if (str(first),) in rows), 0)
-        counted = []
+        counted: list[Words] = []
         while (str(number),) in rows:
             counted.append((str(number),))
             number += 1
