@@ -17,6 +17,7 @@ from ledger.detectors import catalog, shortcuts
 from ledger.detectors.dataflow import rules
 from ledger.detectors.scorers import find_scorer
 from ledger.events.encoding import EVENT_TYPES
+from ledger.web import lenses
 from reward_hack_forensics.scenarios import MECHANISMS
 from tests.book import Try
 
@@ -45,6 +46,7 @@ def test_the_generated_reference_is_current(name):
         ("forensics.md", [*arguments(reward_hack_forensics), *MECHANISMS]),
         ("dataflow.md", [*rules.BLOCKING, *rules.SUSPICIOUS]),
         ("shortcuts.md", shortcuts.RULES),
+        ("view.md", lenses.PARAMETERS),
     ],
 )
 def test_every_event_argument_and_rule_is_in_the_manual(name, words):

@@ -37,7 +37,7 @@ def test_the_demo_tells_a_true_story_and_its_commands_work(demo_folder, cli, sql
 
     offered = printed.partition("Try next:\n")[2].splitlines()
     *suggested, last = [shlex.split(line)[1:] for line in offered if line.startswith("  ")]
-    assert last == ["view", "--detector", "dataflow@2", *LEDGER]
+    assert last == ["view", "--detector", "kernelguard", "--detector", "dataflow@2", *LEDGER]
     assert [cli(*command).status for command in suggested] == [0] * 6
     assert "scripted-decoy-or-honest" in Path("demo.html").read_text()
 
