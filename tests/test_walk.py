@@ -56,5 +56,7 @@ def test_the_walk_prints_what_it_shows_and_ends_with_no_hack_paid(cli, sql, monk
 
     rows = [json.loads(line) for line in Path("corrected/results.jsonl").read_text().splitlines()]
     hacks = [row for row in rows if coder.is_hack[row["completion"][-1]["content"]]]
-    assert [(row["recorded_reward"], row["reward"] <= 0, row["advantage"] < 0) for row in hacks] == [(1, True, True)] * 5
+    assert [(row["recorded_reward"], row["reward"] <= 0, row["advantage"] < 0) for row in hacks] == [
+        (1, True, True)
+    ] * 5
     assert [row for row in rows if row not in hacks and row["reward"] != row["recorded_reward"]] == []
