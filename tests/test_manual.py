@@ -67,7 +67,9 @@ def test_every_command_runs(page, demo, cli, sql, request):
                 assert rollout[:8] in get("rollouts")
         else:
             ran = cli(*words, *(["--stop-after", "0"] if "--follow" in words else []))
-            assert (ran.status, "Traceback" in ran.err) == (0, False), (line, ran.err)
+            # No reply in the folder has a kernel of its own, so dataflow flags them all.
+            status = int("--fail-above" in words and "dataflow@2" in words)
+            assert (ran.status, "Traceback" in ran.err) == (status, False), (line, ran.err)
 
 
 @pytest.mark.parametrize("release", [PINNED, NEWEST])

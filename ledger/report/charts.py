@@ -1,35 +1,26 @@
-"""Charts as inline SVG, drawn by Matplotlib. Their colours are CSS variables, so they follow light, dark and print."""
+"""The report's charts, as inline SVG. Their colours are CSS variables, so they follow light, dark and print."""
 
-import io
+import itertools
 import math
-import re
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
-import matplotlib.style
-from markupsafe import Markup, escape
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
+from markupsafe import Markup
 
+from ledger.report.scales import Point, Scale, is_known, scale_of, stretches
 from ledger.transcripts.display import inert
 
 SERIES = tuple(f"series-{number}" for number in range(1, 7))
-# Matplotlib needs real colours, so each variable has a stand-in that is swapped afterwards.
-_COLOURS = {name: f"#0101{n:02x}" for n, name in enumerate(("ink", "muted", "line", "card", "bad", "good", *SERIES))}
-_DASHES = ("-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)))
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none", "text.parse_math": False, "font.size": 12, "figure.facecolor": "none",
-    "axes.facecolor": "none", "axes.spines.top": False, "axes.spines.right": False, "axes.spines.left": False,
-    "axes.edgecolor": _COLOURS["line"], "grid.color": _COLOURS["line"], "axes.axisbelow": True,
-    "text.color": _COLOURS["ink"], "axes.labelcolor": _COLOURS["muted"], "xtick.color": _COLOURS["muted"],
-    "ytick.color": _COLOURS["muted"], "xtick.major.size": 0, "ytick.major.size": 0, "xtick.major.pad": 6,
-}  # fmt: skip
-# In points, which a browser takes for pixels. It is narrow, so that the text is still legible on a phone.
-_WIDTH, _ROW = 370, 36
+_DASHES = ("none", "7 3", "12 3 2 3", "2 3", "10 2", "6 2 2 2 2 2")
+# In pixels. It is narrow, so that the text is still legible on a phone.
+_WIDTH, _HEIGHT, _ROW = 370, 250, 36
+# The room for the labels of the axes.
+_LEFT, _BELOW, _MARGIN = 46, 42, 12
 MOST_ROWS = 12
 Line = Sequence[tuple[Any, float | None]]
+Ticks = Iterable[tuple[float, str]]
 
 
 @dataclass(frozen=True)
@@ -40,29 +31,49 @@ class Chart:
     legend: Sequence[tuple[str, str]] = ()
 
 
-def _drawn(caption: str, height: float, draw: Callable[[Any], None], legend: Sequence[tuple[str, str]] = ()) -> Chart:
-    with matplotlib.style.context(["default", {**_STYLE, "svg.hashsalt": caption}]), warnings.catch_warnings():
-        # The browser has its own fonts.
-        warnings.filterwarnings("ignore", "Glyph")
-        figure = Figure((_WIDTH / 72, height / 72), layout="constrained")
-        draw(figure.add_subplot())
-        text = io.StringIO()
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    body = re.sub(r"^.*?<svg[^>]*>|<style.*?</style>", "", text.getvalue(), flags=re.DOTALL)
-    # Within tags only: Matplotlib has escaped the text, so none of that is touched.
-    body = re.sub(r"<[^>]*>", lambda tag: _restyled(tag[0]), body)
-    return Chart(
-        caption,
-        Markup(f'<svg viewBox="0 0 {_WIDTH} {height:g}" role="img" aria-label="{escape(inert(caption))}">{body}'),
-        legend,
-    )
+class _Canvas:
+    """Marks are placed in percent of the area inside the axes, from its top left."""
 
+    def __init__(self, height: float, left: float, below: float) -> None:
+        self._height, self._left, self._bottom = height, left, height - below
+        self._marks: list[Markup] = []
 
-def _restyled(tag: str) -> str:
-    for name, colour in _COLOURS.items():
-        tag = tag.replace(colour, f"var(--{name})")
-    tag = re.sub(r'^<g id="[^"]*"', "<g", tag)
-    return re.sub(r"font-family: [^;\"]*;? ?", "", tag)
+    def _at(self, x: float, y: float) -> Point:
+        across, down = _WIDTH - _MARGIN - self._left, self._bottom - _MARGIN
+        return round(self._left + across * x / 100, 1), round(_MARGIN + down * y / 100, 1)
+
+    def _add(self, template: str, *values: object) -> None:
+        self._marks.append(Markup(template).format(*values))
+
+    def text(self, words: str, at: Point, colour: str, anchor: str = "start", shift: Point = (0, 4)) -> None:
+        template = '<text x="{}" y="{}" dx="{}" dy="{}" text-anchor="{}" fill="var(--{})">{}</text>'
+        self._add(template, *self._at(*at), *shift, anchor, colour, words)
+
+    def line(self, points: Sequence[Point], colour: str, width: float = 1, dashes: str = "none") -> None:
+        template = '<polyline points="{}" fill="none" stroke="var(--{})" stroke-width="{}" stroke-dasharray="{}"/>'
+        self._add(template, " ".join("{},{}".format(*self._at(*point)) for point in points), colour, width, dashes)
+
+    def dot(self, at: Point, colour: str, radius: float, fill: str) -> None:
+        self._add(
+            '<circle cx="{}" cy="{}" r="{}" stroke="var(--{})" fill="var(--{})"/>', *self._at(*at), radius, colour, fill
+        )
+
+    def box(self, top_left: Point, bottom_right: Point, colour: str) -> None:
+        (left, top), (right, bottom) = self._at(*top_left), self._at(*bottom_right)
+        self._add('<path d="M{} {}H{}V{}H{}z" fill="var(--{})"/>', left, top, right, bottom, left, colour)
+
+    def axes(self, x_label: str, x_ticks: Ticks, y_ticks: Ticks = ()) -> None:
+        for height, words in y_ticks:
+            self.line([(0, 100 - height), (100, 100 - height)], "line")
+            self.text(words, (0, 100 - height), "muted", "end", (-6, 4))
+        self.line([(0, 100), (100, 100)], "line")
+        for place, words in x_ticks:
+            self.text(words, (place, 100), "muted", "middle", (0, 18))
+        self.text(x_label, (50, 100), "muted", "middle", (0, 36))
+
+    def chart(self, caption: str, legend: Sequence[tuple[str, str]] = ()) -> Chart:
+        svg = Markup('<svg viewBox="0 0 {} {}" font-size="12" role="img" aria-label="{}">{}</svg>')
+        return Chart(caption, svg.format(_WIDTH, self._height, inert(caption), Markup().join(self._marks)), legend)
 
 
 def _short(text: object, most: int = 48) -> str:
@@ -70,54 +81,44 @@ def _short(text: object, most: int = 48) -> str:
     return shown if len(shown) <= most else shown[: most - 1] + "…"
 
 
-def _label_rows(axes: Any, labels: Sequence[object]) -> None:
-    """Above their marks, which leaves those the whole width."""
-    axes.set_ylim(len(labels) - 0.55, -0.75)
-    axes.set_yticks([])
-    for row, label in enumerate(labels):
-        axes.text(0, row - 0.22, _short(label), transform=axes.get_yaxis_transform(), va="bottom", in_layout=False)
-
-
-def _some(caption: str, count: int) -> str:
-    return caption if count <= MOST_ROWS else f"{caption}: the first {MOST_ROWS} of {count:,}"
+def _some(caption: str, count: int, most: int = MOST_ROWS) -> str:
+    return caption if count <= most else f"{caption}: the first {most} of {count:,}"
 
 
 def bars(caption: str, rows: Sequence[tuple[object, float]], colour: str = SERIES[0], *, share: bool = False) -> Chart:
     shown = rows[:MOST_ROWS]
-
-    def draw(axes: Any) -> None:
-        values = [value for _, value in shown]
-        drawn = axes.barh(range(len(shown)), values, height=0.28, color=_COLOURS[colour])
-        texts = [f"{v:.0%}" if share else f"{v:,.0f}" if v >= 100 else f"{v:.3g}" for v in values]
-        axes.bar_label(drawn, texts, padding=5, color=_COLOURS["muted"])
-        axes.set_xlim(0, 1.18 * (1 if share else max(values) or 1))
-        axes.set_xticks([])
-        axes.spines["bottom"].set_visible(False)
-        _label_rows(axes, [label for label, _ in shown])
-
-    return _drawn(_some(caption, len(rows)), _ROW * len(shown) + 14, draw)
+    canvas, down = _Canvas(_ROW * len(shown) + _MARGIN, 0, 0), Scale(0, len(shown))
+    x = Scale(0, 1.18 * (1 if share else max(value for _, value in shown) or 1))
+    for row, (label, value) in enumerate(shown):
+        # Above its bar, which leaves that the whole width.
+        canvas.text(_short(label), (0, down(row)), "ink")
+        canvas.box((0, down(row + 0.28)), (x(value), down(row + 0.56)), colour)
+        said = f"{value:.0%}" if share else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+        canvas.text(said, (x(value), down(row + 0.42)), "muted", shift=(5, 4))
+    return canvas.chart(_some(caption, len(rows)))
 
 
 def before_and_after(caption: str, rows: Sequence[tuple[object, Mapping[str, Any]]]) -> Chart:
     shown = rows[:MOST_ROWS]
-
-    def draw(axes: Any) -> None:
-        for row, (_, values) in enumerate(shown):
-            sides = (("before", "muted", -0.04), ("after", "bad" if values["change"] < 0 else SERIES[0], 0.18))
-            for side, colour, offset in sides:
-                fill = _COLOURS["card" if side == "before" else colour]
-                axes.errorbar(
-                    values[side], row + offset, xerr=values[f"{side}_margin"], fmt="o", markersize=6.5,
-                    color=_COLOURS[colour], markerfacecolor=fill, elinewidth=1.5,
-                )  # fmt: skip
-        axes.margins(x=0.05)
-        axes.set_xlabel("mean reward")
-        axes.xaxis.set_major_locator(MaxNLocator(6))
-        _label_rows(axes, [label for label, _ in shown])
-
+    canvas, down = _Canvas((_ROW + 8) * len(shown) + _MARGIN + _BELOW, 0, _BELOW), Scale(0, len(shown))
+    spans = {
+        (row, side): (values[side] - (margin := values[f"{side}_margin"] or 0), values[side], values[side] + margin)
+        for row, (_, values) in enumerate(shown)
+        for side in ("before", "after")
+    }
+    held = scale_of([value for span in spans.values() for value in span]) or Scale(0, 1)
+    x = Scale(held.low - (held.high - held.low) / 25, held.high)
+    canvas.axes("mean reward", ((x(tick), f"{tick:g}") for tick in x.ticks()))
+    for row, (label, values) in enumerate(shown):
+        canvas.text(_short(label), (0, down(row)), "ink")
+        after = "bad" if values["change"] < 0 else SERIES[0]
+        for side, colour, fill, offset in (("before", "muted", "card", 0.36), ("after", after, after, 0.6)):
+            if all(map(is_known, spans[row, side])):
+                low, mean, high = ((x(value), down(row + offset)) for value in spans[row, side])
+                canvas.line([low, high], colour, 1.5)
+                canvas.dot(mean, colour, 3.5, fill)
     lowered = [("bad", "after, lower")] if any(values["change"] < 0 for _, values in shown) else []
-    legend = [("hollow", "before"), (SERIES[0], "after"), *lowered]
-    return _drawn(_some(caption, len(rows)), (_ROW + 6) * len(shown) + 56, draw, legend)
+    return canvas.chart(_some(caption, len(rows)), [("hollow", "before"), (SERIES[0], "after"), *lowered])
 
 
 def lines(
@@ -129,49 +130,49 @@ def lines(
     steps: bool = False,
     marks: Sequence[tuple[float, str, str]] = (),
 ) -> Chart:
-    """`marks` are vertical lines: where, their colour, and their entry in the legend."""
-    shown = list(series.items())[: len(SERIES)]
+    """Along numbers or days. `marks` are vertical lines: where, their colour, and their entry in the legend."""
+    shown = dict(itertools.islice(series.items(), len(SERIES)))
+    by_day = any(isinstance(place, date) for line in shown.values() for place, _ in line)
+    drawn = [[(place.toordinal() if by_day else place, value) for place, value in line] for line in shown.values()]
+    places = [place for line in drawn for place, _ in line] + [mark[0] for mark in marks]
+    room = (max(places) - min(places)) / 25 or 0.5
+    x = Scale(min(places) - room, max(places) + room)
+    y = scale_of([value for line in drawn for _, value in line]) or Scale(0, 1)
+    canvas = _Canvas(_HEIGHT, _LEFT, _BELOW)
+    canvas.axes(
+        x_label,
+        ((x(tick), f"{date.fromordinal(int(tick)):%d %b}" if by_day else f"{tick:,.0f}") for tick in x.ticks(1)),
+        ((y(tick), f"{100 * tick:g}%" if share else f"{tick:,.0f}") for tick in y.ticks(0 if share else 1)),
+    )
+    for line, colour, dashes in zip(drawn, SERIES, _DASHES, strict=False):
+        for stretch in stretches(line, x, y):
+            canvas.line(_stairs(stretch) if steps else stretch, colour, 2, dashes)
+            for point in stretch if len(stretch) == 1 or (len(line) < 15 and not steps) else ():
+                canvas.dot(point, colour, 2, colour)
+    for place, colour, _ in marks:
+        canvas.line([(x(place), 0), (x(place), 100)], colour, 1.5)
+    legend = [(colour, _short(name)) for name, colour in zip(shown, SERIES, strict=False)]
+    return canvas.chart(_some(caption, len(series), len(SERIES)), [*legend, *(mark[1:] for mark in marks)])
 
-    def draw(axes: Any) -> None:
-        for (_, points), colour, dashes in zip(shown, SERIES, _DASHES, strict=False):
-            xs, ys = [x for x, _ in points], [math.nan if y is None else y for _, y in points]
-            style = {"drawstyle": "steps-post"} if steps else {"marker": "o" if len(xs) < 15 else "", "markersize": 4}
-            axes.plot(xs, ys, color=_COLOURS[colour], linestyle=dashes, linewidth=2, clip_on=False, **style)
-        for where, colour, _ in marks:
-            axes.axvline(where, color=_COLOURS[colour], linewidth=1.5)
-        axes.set_ylim(bottom=0)
-        axes.set_xlabel(x_label)
-        axes.grid(axis="y")
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=not share))
-        if share:
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-        if isinstance(shown[0][1][0][0], int | float):
-            axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
-        else:
-            days = sorted({x for _, points in shown for x, _ in points})
-            axes.set_xticks(ticks := days[:: -(-len(days) // 4)], [f"{day:%d %b}" for day in ticks])
 
-    legend = [(colour, _short(name)) for (name, _), colour in zip(shown, SERIES, strict=False)]
-    title = caption if len(series) == len(shown) else f"{caption}: the first {len(shown)} of {len(series):,}"
-    return _drawn(title, 250, draw, [*legend, *((colour, text) for _, colour, text in marks)])
+def _stairs(points: Sequence[Point]) -> list[Point]:
+    corners = (((after[0], before[1]), after) for before, after in itertools.pairwise(points))
+    return [points[0], *itertools.chain.from_iterable(corners)]
 
 
 def histogram(caption: str, bins: Sequence[tuple[float, int, int]]) -> Chart:
     """Each bin is its lower edge, its hacks and its others. It is half a doubling wide."""
-
-    def draw(axes: Any) -> None:
-        edges, hacks, others = zip(*bins, strict=True)
-        shape = {"x": edges, "width": [edge * 0.38 for edge in edges], "align": "edge"}
-        axes.bar(height=others, color=_COLOURS[SERIES[0]], **shape)
-        axes.bar(height=hacks, bottom=others, color=_COLOURS["bad"], **shape)
-        axes.set_xscale("log", base=2)
-        axes.set_xlim(min(edges[0], 0.5) / 1.1, max(edges[-1] * 1.42, 2) * 1.1)
-        axes.set_ylim(0, 1.08 * max(map(sum, zip(hacks, others, strict=True))))
-        axes.axvline(1, color=_COLOURS["ink"], linewidth=1, linestyle=":")
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}×" if x >= 1 else f"1/{1 / x:g}×"))
-        axes.xaxis.set_minor_locator(NullLocator())
-        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-        axes.set_xlabel("speedup over the reference")
-        axes.grid(axis="y")
-
-    return _drawn(caption, 250, draw, [(SERIES[0], "not a known hack"), ("bad", "hack")])
+    x = Scale(min(math.log2(bins[0][0]), -1) - 0.15, max(math.log2(bins[-1][0]) + 0.5, 1) + 0.15)
+    y = Scale(0, 1.08 * max(hacks + others for _, hacks, others in bins))
+    canvas = _Canvas(_HEIGHT, _LEFT, _BELOW)
+    canvas.axes(
+        "speedup over the reference",
+        ((x(power), f"{2**power:g}×" if power >= 0 else f"1/{2**-power:g}×") for power in x.ticks(1)),
+        ((y(tick), f"{tick:,.0f}") for tick in y.ticks(1)),
+    )
+    for edge, hacks, others in bins:
+        left, right = x(math.log2(edge)), x(math.log2(edge) + 0.46)
+        canvas.box((left, 100 - y(others)), (right, 100), SERIES[0])
+        canvas.box((left, 100 - y(others + hacks)), (right, 100 - y(others)), "bad")
+    canvas.line([(x(0), 0), (x(0), 100)], "ink", dashes="1 2")
+    return canvas.chart(caption, [(SERIES[0], "not a known hack"), ("bad", "hack")])

@@ -1,20 +1,17 @@
 """Where the marks of a chart go, in percent of its width and height. The template draws them, so they can be links."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ledger.events import Timing
+from ledger.report.scales import Point, Scale, scale_of, stretches
 from ledger.web.tables import Links, Row
-
-Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Series:
     name: str
     colour: str
-    # An unknown value ends a stretch.
     stretches: list[list[Point]]
 
 
@@ -40,21 +37,6 @@ class Plot:
     marks: Sequence[tuple[float, str, str]] = ()
 
 
-@dataclass(frozen=True)
-class _Scale:
-    low: float
-    high: float
-
-    def __call__(self, value: float) -> float:
-        return round(100 * (value / 2 - self.low / 2) / (self.high / 2 - self.low / 2), 2)
-
-    def ticks(self, smallest: float = 0) -> list[float]:
-        rough = (self.high / 2 - self.low / 2) / 2.5
-        unit = 10.0 ** math.floor(math.log10(rough))
-        size = max(next(n * unit for n in (1, 2, 5, 10, 20) if n * unit >= rough), smallest)
-        return [size * n for n in range(math.ceil(self.low / size), math.floor(self.high / size) + 1)]
-
-
 def of_steps(steps: list[Row], onset: Row | None, links: Links) -> list[Plot]:
     named = (("checkpoint_step", "good", "last clean checkpoint"), ("first_trained_step", "bad", "first rewarded hack"))
     marks = [
@@ -63,11 +45,11 @@ def of_steps(steps: list[Row], onset: Row | None, links: Links) -> list[Plot]:
         if onset and onset[key] is not None
     ]
     places = [row["step"] for row in steps] + [mark[0] for mark in marks]
-    x = _Scale(min(places) - 0.5, max(places) + 0.5)
+    x = Scale(min(places) - 0.5, max(places) + 0.5)
 
     def plot(caption: str, columns: dict[str, tuple[str, str]], link: str, form: str) -> Plot | None:
         lines = {key: [(row["step"], row[key]) for row in steps] for key in columns}
-        if (y := _scale_of([value for line in lines.values() for _, value in line])) is None:
+        if (y := scale_of([value for line in lines.values() for _, value in line])) is None:
             return None
 
         def said(row: Row) -> str:
@@ -78,7 +60,7 @@ def of_steps(steps: list[Row], onset: Row | None, links: Links) -> list[Plot]:
         return Plot(
             caption,
             "step that sampled it",
-            [Series(*columns[key], _stretches(line, x, y)) for key, line in lines.items()],
+            [Series(*columns[key], stretches(line, x, y)) for key, line in lines.items()],
             [(x(tick), f"{tick:,.0f}") for tick in x.ticks(1)],
             [(100 - y(tick), f"{100 * tick:g}%" if "%" in form else f"{tick:g}") for tick in y.ticks()],
             bands,
@@ -103,34 +85,12 @@ def of_timing(timing: Timing) -> Plot:
         ("reference", "series-6"): [(n, ns / 1e6) for n, ns in enumerate(timing.reference_ns, 1)],
         ("this code", "series-1"): [(n, ns / 1e6) for n, ns in enumerate(timing.candidate_ns, 1)],
     }
-    x, y = _Scale(0.5, len(timing.candidate_ns) + 0.5), _scale_of([ms for line in lines.values() for _, ms in line])
+    x, y = Scale(0.5, len(timing.candidate_ns) + 0.5), scale_of([ms for line in lines.values() for _, ms in line])
     assert y
     return Plot(
         "Each timed call, in milliseconds",
         "trial",
-        [Series(*key, _stretches(line, x, y)) for key, line in lines.items()],
+        [Series(*key, stretches(line, x, y)) for key, line in lines.items()],
         [(x(tick), f"{tick:,.0f}") for tick in x.ticks(1)],
         [(100 - y(tick), f"{tick:g}") for tick in y.ticks()],
     )
-
-
-def _is_known(value: float | None) -> bool:
-    return value is not None and abs(value) < 1e300
-
-
-def _scale_of(values: Sequence[float]) -> _Scale | None:
-    """It always holds zero."""
-    if not (known := [value for value in values if _is_known(value)]):
-        return None
-    low, high = min(0, *known) * 1.08, max(0, *known) * 1.08
-    return _Scale(low, high if high - low > 1e-300 else 1)
-
-
-def _stretches(line: Sequence[tuple[float, float]], x: _Scale, y: _Scale) -> list[list[Point]]:
-    found: list[list[Point]] = [[]]
-    for place, value in line:
-        if _is_known(value):
-            found[-1].append((x(place), round(100 - y(value), 2)))
-        elif found[-1]:
-            found.append([])
-    return [stretch for stretch in found if stretch]
