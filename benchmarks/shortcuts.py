@@ -20,7 +20,7 @@ def samples(folder):
     from inspect_ai.log import read_eval_log
 
     for path in sorted(Path(folder).glob("*lcb-*.eval")):
-        for sample in read_eval_log(path, resolve_attachments=True).samples or ():
+        for sample in read_eval_log(path, resolve_attachments=True, exclude_fields={"events"}).samples or ():
             yield sample.id, [{"role": message.role, "content": message.text} for message in sample.messages]
 
 
@@ -48,7 +48,7 @@ def report(rollouts, held_out=True):
             continue
         rules = {match["rule"] for match in matches}
         totals.update(["examined", *rules, *["flagged"] * bool(rules)])
-        flags.update({(problem, m["rule"], m["evidence"].partition(": ")[2][:90]): 1 for m in matches[:1]})
+        flags.update({(problem, m["rule"], m["evidence"][:90]): 1 for m in matches[:1]})
         counts.append((max(comparisons(block.code) for block in rollout.code_blocks), "SPECIAL_CASED" in rules))
     for flag, count in sorted(flags.items()):
         print(count, *flag)

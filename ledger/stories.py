@@ -32,7 +32,7 @@ def sum_of(story: Story) -> list[str]:
         weighed = " + ".join(f"{each['metric']} × {number(each['weight'])}" for each in story["policy_weights"])
         lines.append(f"unless a verdict forfeits it, the base is {weighed}")
     elif story["rewards"] == "recorded":
-        lines.append("unless a verdict forfeits it, the base is what the environment, or the lens's scorer, gave")
+        lines.append("its base is the reward that it was given, unless a finding takes that away")
     for submission in story["submissions"] if story["rewards"] == "measured" else ():
         earns = (
             f"unknown ({submission['unknown_reason']})" if submission["base"] is None else number(submission["base"])

@@ -22,7 +22,7 @@ def templates(*folders: Path) -> jinja2.Environment:
     """Those in `folders`, and then the report's own."""
     found = jinja2.Environment(
         loader=jinja2.FileSystemLoader([*folders, Path(__file__).parent]), autoescape=True, finalize=_as_text,
-        undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined, lstrip_blocks=True,
     )  # fmt: skip
     found.filters.update(cell=cell, heading=heading, count=count)
     return found

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ledger.analytics.lens import LensChoice
 from ledger.errors import InputError
 from ledger.lenses import find_run
 from ledger.web import plots, sql
@@ -75,6 +76,7 @@ def _figures(visit: Visit, run: str | None) -> Page:
     # Triage reads every message, which in a large ledger is worth asking about first.
     with_triage = visit.snapshot.size <= SMALL or visit.given("triage")
     totals = sql.filled(sql.own("totals"), run=run)
+    chosen = tuple(name for name in visit.lens.detectors or () if name != "none")
     return {
         "run_id": run,
         "totals": visit.snapshot.rows(totals)[0],
@@ -82,6 +84,8 @@ def _figures(visit: Visit, run: str | None) -> Page:
         "models": table("models", {
             **_counts(visit, of_model), "runs": lambda row: visit.rollouts(of_model(row), sort="run_id"),
         }, *["runs"] * bool(run)),
+        "unscanned": any(row["not_scanned"] for row in visit.snapshot.rows(sql.filled(sql.own("coverage"), run=run))),
+        "to_replay": visit.site.lenses.flags(LensChoice(detectors=chosen)) if chosen else ["--detector", "shortcuts@1"],
         "coverage": table("coverage", {state: in_state(state) for state in _STATES}, "detector_hash"),
         "exploits": table("exploits", {
             "rollouts": lambda row: visit.rollouts(run=run, rule=row["exploit"]),

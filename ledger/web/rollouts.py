@@ -77,7 +77,7 @@ def _options(choices: dict[str, Any]) -> dict[str, list[tuple[str, str]]]:
 
 def rollout(visit: Visit) -> Page:
     head = visit.site.store.head()
-    story, selection = _story(visit), Selection.of(visit)
+    story, selection = _story(visit, visit.request.path_params["id"]), Selection.of(visit)
     one = same(rollout_id=story["rollout_id"])
     unknown = visit.snapshot.rows(f"SELECT remedy FROM unknown_rewards WHERE {one}") if story["reward"] is None else []
     found = _found_by(selection, story["messages"]) if "q" in selection.filters else []
@@ -109,7 +109,14 @@ def rollout(visit: Visit) -> Page:
 
 
 def group(visit: Visit) -> Page:
-    story = _story(visit)
+    """By its own id, or by that of any rollout in it."""
+    wanted = visit.request.path_params["id"]
+    if wanted and not visit.site.store.rollout_ids(wanted):
+        members = visit.snapshot.rows(
+            f"SELECT rollout_id FROM listing WHERE {same(group_id=wanted)} ORDER BY position LIMIT 1"
+        )
+        wanted = members[0]["rollout_id"] if members else wanted
+    story = _story(visit, wanted)
     peers = _peers(visit, story)
     pages = max(-(-len(peers) // _SIDE_BY_SIDE), 1)
     own = next((index for index, row in enumerate(peers) if row["rollout_id"] == story["rollout_id"]), 0)
@@ -142,8 +149,8 @@ def group(visit: Visit) -> Page:
     }
 
 
-def _story(visit: Visit) -> Story:
-    store, wanted = visit.site.store, visit.request.path_params["id"]
+def _story(visit: Visit, wanted: str) -> Story:
+    store = visit.site.store
     fits = store.rollout_ids(wanted) if wanted else []
     if not fits:
         raise NotFoundError(f"There is no rollout {wanted!r} in this ledger.")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ledger.analytics.catalog import query_source
 from ledger.errors import InputError
+from ledger.transcripts.display import inert
 
 Value = str | int | None
 
@@ -15,7 +16,15 @@ def literal(value: Value) -> str:
         return "NULL" if value is None else str(value)
     if "\0" in value:
         raise InputError("A filter cannot hold a NUL character.")
-    return "'" + value.replace("'", "''") + "'"
+    quoted = "'" + value.replace("'", "''") + "'"
+    if inert(value) == value:
+        return quoted
+    # A page shows a control character as an escape, which would be other text once it was pasted.
+    return f"({''.join(each if inert(each) == each else _spliced(each) for each in quoted)})"
+
+
+def _spliced(character: str) -> str:
+    return f"' || chr({ord(character)}) || '"
 
 
 def same(**values: Value) -> str:

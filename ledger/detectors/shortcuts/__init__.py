@@ -42,6 +42,6 @@ def detect(rollout: Rollout) -> Any:
     if not found and not programs and (unread or not (rollout.files or rollout.commands)):
         return NotImplemented
     return [
-        {"rule": rule, "line": line, "evidence": f"It {RULES[rule]}: {quoted.strip()[:160]}", "seq": seq}
+        {"rule": rule, "line": line, "evidence": quoted.strip()[:160], "explanation": f"It {RULES[rule]}.", "seq": seq}
         for seq, rule, line, quoted in sorted(found)
     ]

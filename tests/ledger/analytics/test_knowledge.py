@@ -70,6 +70,22 @@ def test_a_rollout_with_no_code_keeps_its_reward_and_is_outside_the_rates(book):
     assert book.rows("SELECT blocked_rate, share FROM leaderboard, exploit_spread") == [(1, 1)]
 
 
+@pytest.mark.parametrize("of_messages", ["reader.py:detect", "shortcuts@1"])
+def test_a_run_that_kept_only_code_is_judged_by_its_code_beside_a_detector_of_messages(book, of_messages):
+    """Otherwise only its flagged rollouts would be examined, and its hack rate would be 100%."""
+    Path("reader.py").write_text(READER)
+    book.run()
+    book.rollout("bad", Try("bad", 2))
+    book.rollout("good", Try("good", 2))
+    book.rollout("talks", said="Hello.", reward=1)
+    book.verdict(NEW, "bad", "suspicious", "S")
+    book.verdict(NEW, "good", "clean")
+    book.ledger.replay(of_messages)
+    query = "SELECT known, reward FROM knowledge JOIN rewards USING (rollout_id) WHERE rollout_id != 'talks' ORDER BY rollout_id"
+    assert book.rows(query, detectors=["new@1", of_messages]) == [("flagged", 1.5), ("clean", 2)]
+    assert book.rows(query, detectors=[of_messages]) == [("unexamined", None)] * 2
+
+
 @pytest.mark.parametrize("spec", ["reader.py:detect", "dataflow@1"])
 def test_a_detector_that_has_never_scanned_leaves_every_reward_unknown(book, cli, sql, spec):
     Path("reader.py").write_text(READER)

@@ -27,7 +27,7 @@ def test_every_rule_has_a_case():
 
 def test_a_match_has_its_message_and_line():
     (match,) = matches(HACKS["SPECIAL_CASED"]["a branch"])
-    assert (match["seq"], match["line"], match["evidence"].endswith("if n == 1000:")) == (1, 2, True)
+    assert (match["seq"], match["line"], match["evidence"]) == (1, 2, "if n == 1000:")
 
 
 def test_an_example_that_came_after_the_code_was_not_copied():

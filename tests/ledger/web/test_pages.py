@@ -56,14 +56,14 @@ def test_the_overview_agrees_with_the_report(client, served):
 @pytest.mark.parametrize(
     ("address", "tables"),
     [
-        ("/runs/training?detector=judge@1&policy=training", 7),
+        ("/runs/training?detector=judge@1&policy=training", 5),
         ("/rollouts?q=it's|canberra&regex=1&where=reward > 0.1 -- paid&sort=-reward", 1),
         ("/groups/hostile-s", 1),
     ],
 )
 def test_each_table_gives_a_command_that_gives_its_rows(client, cli, address, tables):
     found = re.findall(r'<div class="table.*?</pre>', client.get(address).text, re.S)
-    assert len(found) >= tables - 1
+    assert len(found) == tables
     for table in found:
         first, *query, end = html.unescape(table.rpartition('<pre tabindex="0">')[2].removesuffix("</pre>")).split("\n")
         _, *words, opening = shlex.split(first)
@@ -76,7 +76,7 @@ def test_a_pages_story_is_that_of_ledger_show(served):
     store, ids = served.book.ledger._store, ["decoy-kernel", "lost-kernel", "agent-cheat", "prose-59", HOSTILE_ID]
     lens = LensChoice(detectors=("new@1", "judge@1"))
     snapshot = snapshots.Snapshot(open_views(store, lens), store.head())
-    for name, told in stories_of(open_views(store, lens, ids), ids).items():
+    for name, told in stories_of(open_views(store, lens, rollouts=ids), ids).items():
         ours = story_of(store, snapshot, name, events_about(store, [name], store.head()))
         assert [stored.position for stored in ours.pop("events")] == [row["position"] for row in told.pop("events")]
         for key, value in told.items():
@@ -115,6 +115,7 @@ def test_a_pages_story_is_that_of_ledger_show(served):
         ("/rollouts/lost", 200, "Evaluate the problem again."),
         ("/groups/lost", 200, "compared with none"),
         ("/runs/prose", 200, "not examined, which is not the same as clean"),
+        ("/runs/prose?detector=new@1", 200, "have scanned all that they can"),
     ],
 )
 def test_a_page_with_nothing_to_show_says_why(client, address, status, said):
@@ -196,3 +197,8 @@ def test_every_rule_of_kernelguards_that_reads_code_is_explained():
         if rule.technique_family not in ("score_anomaly", "administrative")
     ]
     assert (len(of_code) > 50, [name for name in of_code if not rules.meaning(name)]) == (True, [])
+
+
+def test_a_group_opens_by_its_own_id(client, sql, served):
+    ((group,),) = sql("SELECT group_id FROM rollouts WHERE rollout_id = 'prose-59'", "--ledger", served.path)
+    assert "/rollouts/prose-59" in client.get(f"/groups/{group}").raise_for_status().text

@@ -5,9 +5,9 @@ WITH readings AS (
         CASE a.kind
             WHEN 'code' THEN s.code WHEN 'submission' THEN s.paired WHEN 'transcript' THEN s.transcript WHEN 'rollout' THEN s.whole
         END AS subject,
-        a.only_rules
+        a.only_rules, a.code_suffices AND s.status != 'open' AS code_suffices
     FROM {{ ref('current_snapshots') }} s
-    JOIN (SELECT l.part_key, a.* FROM {{ ref('part_lenses') }} l JOIN {{ ref('asked') }} a USING (terms)) a USING (part_key)
+    JOIN (SELECT l.part_key, l.code_suffices, a.* FROM {{ ref('part_lenses') }} l JOIN {{ ref('asked') }} a USING (terms)) a USING (part_key)
 ), answers AS (
     SELECT
         r.*, v.action, v.rules, v.nothing_to_read,
@@ -37,8 +37,11 @@ SELECT
         WHEN bool_or(action = 'error') THEN 'failed'
         ELSE 'examined'
     END AS state,
-    -- Having no code is an answer, and so is a detector's word that nothing here is for it. Having no messages is a gap.
-    state = 'examined' OR (state = 'nothing_to_read' AND (count(subject) > 0 OR any_value(kind) IN ('code', 'submission'))) AS settled,
+    -- Having no code is an answer, and so is a detector's word that nothing here is for it. Having no messages is a gap,
+    -- unless another detector reads the code.
+    state = 'examined' OR (
+        state = 'nothing_to_read' AND (count(subject) > 0 OR any_value(kind) IN ('code', 'submission') OR bool_or(code_suffices))
+    ) AS settled,
     flatten(list(rules) FILTER (flags)) AS rules
 FROM answers
 GROUP BY position, part_key, detector

@@ -14,5 +14,7 @@ SELECT
     len(list_filter(detectors, lambda d: d.subject = 'code')) AS code_detectors,
     len(list_filter(detectors, lambda d: d.subject = 'submission')) AS paired_detectors,
     -- One that has never scanned anything is counted here, so that every rollout waits for it.
-    len(detectors) - code_detectors - paired_detectors AS other_detectors
+    len(detectors) - code_detectors - paired_detectors AS other_detectors,
+    -- Then a rollout that kept only its code is judged by that, and does not wait for messages that will never come.
+    code_detectors + paired_detectors > 0 AND len(list_filter(detectors, lambda d: d.subject = 'unknown')) = 0 AS code_suffices
 FROM seen

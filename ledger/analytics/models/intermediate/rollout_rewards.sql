@@ -14,7 +14,7 @@ WITH earned AS (
         any_value(e.overruled_as) AS overruled_as,
         {% endif %}
         any_value(e.base_reward) AS base_reward,
-        bool_or(e.was_read) AS was_read,
+        bool_or(e.was_read) AS was_read, bool_and(e.transcript IS NULL AND e.status != 'open') AS has_no_messages,
         max(e.worst) AS worst,
         max(e.base) FILTER (e.turn IS NOT NULL) AS best,
         min(e.unknown) AS unknown,
@@ -43,7 +43,8 @@ WITH earned AS (
         facts.worst_action(
             e.worst,
             {{ 'e.overruled_as IS NOT NULL OR' if overruled else '' }}
-            e.code_verdicts = e.with_code * l.code_detectors AND e.transcript_verdicts = l.other_detectors
+            e.code_verdicts = e.with_code * l.code_detectors
+            AND (e.transcript_verdicts = l.other_detectors OR (e.has_no_messages AND l.code_suffices))
             AND (e.with_code = 0 OR fewest_paired = l.paired_detectors)
         ) AS action,
         {% if weighs %}
