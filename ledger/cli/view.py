@@ -1,6 +1,7 @@
 """`ledger view`."""
 
 import os
+from contextlib import suppress
 from typing import Annotated
 
 from typer import Option
@@ -50,4 +51,5 @@ def view(
         if not no_browser:
             # A text browser would not return until it was closed.
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        server.server_of(app).run([listener])
+        with suppress(KeyboardInterrupt):
+            server.server_of(app).run([listener])

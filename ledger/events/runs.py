@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ledger.events.policy import Policy
 from ledger.events.record import Blob, Event, Hash, Id, Record, RolloutEvent, RunEvent, derive_id, sha256
@@ -207,6 +207,20 @@ class TurnsPacked(RolloutEvent):
     pack: Blob
     # Of the whole transcript, the first turn included.
     transcript: Hash
+
+    @field_validator("pack")
+    @classmethod
+    def _can_be_read(cls, pack: Blob) -> Blob:
+        """Once stored, one that could not would break every view of messages for good."""
+        from ledger.events.packs import Pack
+
+        # One with a frame was made by an import, which cannot spare the time.
+        if pack.data is not None and pack.frame is None:
+            try:
+                Pack.read(pack.data)
+            except (ValueError, LookupError, TypeError, AttributeError):
+                raise ValueError("It is not a pack. Append each turn as a TurnRecorded") from None
+        return pack
 
     def key(self) -> tuple[object, ...]:
         return (self.rollout_id,)

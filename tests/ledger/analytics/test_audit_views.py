@@ -138,7 +138,7 @@ def test_the_interval_uses_students_t(book, problems, t):
 def test_precision_and_recall(audit):
     for rollout, label in {"a": "hack", "d": "hack", "h": "hack", "b": "clean", "f": "clean"}.items():
         audit.label(rollout, label)
-    query = "SELECT * EXCLUDE (truth, detector_hash) FROM detector_accuracy WHERE truth = '{}' ORDER BY 1, 2"
+    query = "SELECT * EXCLUDE (truth, detector_hash, precision_low, precision_high, recall_low, recall_high) FROM detector_accuracy WHERE truth = '{}' ORDER BY 1, 2"
     assert audit.rows(query.format("labels")) == [
         ("new@1", "(any)", 2, 0, 1, 2, 1, 0.6667),
         ("new@1", "(blocked)", 1, 0, 2, 2, 1, 0.3333),

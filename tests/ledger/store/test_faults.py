@@ -25,6 +25,7 @@ from ledger import events as ev
 from ledger.analytics.catalog import public_views
 from ledger.analytics.projection import folder_of
 from ledger.events.encoding import EVENT_TYPES, encode
+from ledger.events.packs import Pack, Said
 from ledger.events.record import Record
 from ledger.store import Store, mounts, schema
 from ledger_demo.server import serve
@@ -368,6 +369,8 @@ def test_hostile_values_in_any_field_survive_and_break_no_view(url, cli):
                 for name in ("execution_id", "label_id", "baseline_id", "replay_id")
                 if name in fields
             }
+            if "pack" in fields and chance.random() < 0.8:
+                fields["pack"] = Pack([1], [None], [Said("tool", None, fields["pack"].data, *[None] * 4)]).blob()
             try:
                 event = kind(**fields)
             except ValidationError:

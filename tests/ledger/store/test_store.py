@@ -213,7 +213,7 @@ def test_a_newer_schema_is_named_and_left_alone(store, url):
     assert raw(store, "SELECT count(*) FROM events") == [(1,)]
 
 
-@pytest.mark.parametrize(("kind", "version"), [("aura_measured", 1), ("run_started", 2), ("zeal_measured", 1)])
+@pytest.mark.parametrize(("kind", "version"), [("aura_measured", 1), ("run_started", 99), ("zeal_measured", 1)])
 def test_an_unknown_event_type_is_named_and_nothing_is_appended(store, url, kind, version):
     store.append([run("r"), submission("s", None)])
     raw(store, f"INSERT INTO events VALUES (3, 'i', '{kind}', {version}, NULL, NULL, NULL, 't', '{{}}', 'h')")

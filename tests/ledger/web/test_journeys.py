@@ -200,7 +200,7 @@ FAINT = """() => {
 @pytest.mark.parametrize(("size", "scheme"), [({}, "light"), (PHONE, "dark")], ids=["desk-light", "phone-dark"])
 def test_hostile_text_stays_text_and_every_page_fits_and_can_be_read(visit, size, scheme):
     # Without the policy, which would hide a failure of escaping.
-    page = visit("/_/head", bypass_csp=True, color_scheme=scheme, **size)
+    page = visit("/review", bypass_csp=True, color_scheme=scheme, **size)
     for address in EVERY_PAGE:
         html = page.goto(address).text()
         assert "&lt;script&gt;hit" in html, address
