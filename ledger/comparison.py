@@ -84,7 +84,7 @@ def compare(views: Analytics, first_run: str, second_run: str) -> Comparison:
 def _run(views: Analytics, run_id: str) -> dict[str, Any]:
     query = """
         SELECT r.env, r.status, r.kind, r.args, r.sampling, r.rewards,
-            list_sort(list(DISTINCT (l.policy, l.labels_overrule, l.forfeit_findings, l.metric_weights)::VARCHAR)) AS policies,
+            list_sort(list(DISTINCT (l.policy, labels_overrule, forfeit_findings, metric_weights)::TEXT)) AS policies,
             list_sort(list_distinct(flatten(list(list_transform(l.detectors, lambda d: d.hash))))) AS detectors
         FROM runs r JOIN run_lenses l USING (run_id) WHERE run_id = $run GROUP BY ALL
     """
