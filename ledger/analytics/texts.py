@@ -25,8 +25,6 @@ SCHEMA = pa.schema(
         *((name, pa.large_string()) for name in _TEXTS),
     ]
 )
-# An event may number its first message so high that the next would not fit the column.
-_LAST_SEQ = 2**63 - 1
 # A pack may hold a megabyte, and a turn seldom a fiftieth of that.
 _WEIGHTS, _WEIGHT_OF_A_TABLE = {TurnsPacked.type: 16, TurnRecorded.type: 1}, 1024
 
@@ -61,9 +59,14 @@ def _table(store: Store, batch: Sequence[StoredEvent]) -> pa.Table:
         messages += pack.messages
     roles, call_ids, *texts = list(zip(*messages, strict=True))[:5] or [()] * 5
     names = ([name and well_formed(name) for name in column] for column in (roles, call_ids))
-    if max(seqs, default=0) > _LAST_SEQ:
-        seqs = [min(seq, _LAST_SEQ) for seq in seqs]
-    return pa.table([positions, rollouts, turns, seqs, *names, *map(_as_text, texts)], schema=SCHEMA)
+    return pa.table([positions, rollouts, _as_int(turns), _as_int(seqs), *names, *map(_as_text, texts)], schema=SCHEMA)
+
+
+def _as_int(column: Sequence[int]) -> pa.Array:
+    try:
+        return pa.array(column, INT)
+    except OverflowError:
+        return pa.array([each if abs(each) < 2**63 else None for each in column], INT)
 
 
 def _as_text(column: Sequence[bytes | None]) -> pa.Array:

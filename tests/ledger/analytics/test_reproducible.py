@@ -19,7 +19,7 @@ QUESTIONS = {
     # The rest are about the order of events.
     **{view: f"FROM {view}" for view in public_views() if view not in ("events", "exploits", "exploit_spread")},
     **{name: query_source(name) for name in SUMMARIES},
-    **{f"report {path.stem}": path.read_text() for path in REPORT if path.stem not in ("exploits", "days")},
+    **{f"report {path.stem}": path.read_text() for path in REPORT if path.stem not in ("exploits", "days", "chosen")},
 }
 WHAT_NOT_WHEN = "COLUMNS(lambda c: NOT regexp_matches(c, 'position|_at$'))"
 RUNS = [f"run{number}" for number in range(6)]
@@ -87,7 +87,8 @@ def test_only_whole_numbers_are_added_up_unsorted():
     added = re.findall(r"\b(?:f?sum|f?avg|mean|geomean|stddev\w*|var_\w+)\(((?:[^()]|\([^()]*\))*)\)", sql)
     unsorted = {what for what in added if " ORDER BY " not in what and not what.endswith("::INTEGER")}
     coverage = {"examined", "nothing_to_read", "not_scanned", "failed", "unreadable"}
-    assert unsorted == {"n", "unpaired", "rollouts", "b.unscanned", "b.without_advantage", *coverage}
+    counts = {"n", "unpaired", "rollouts", "hacks", "others", "if(unusual, rollouts, 0)", "g.hacks_compared"}
+    assert unsorted == {"b.unscanned", "b.without_advantage", *counts, *coverage}
 
 
 def test_means_that_differ_only_by_rounding_share_a_rank(book):

@@ -102,7 +102,7 @@ def test_the_leaderboard_by_hand(book):
     book.rollout("voided", Try("ok", 9), run="void")
     book.add(ev.RunVoided(run_id="void", reason="a test"))
     # Rewards 8, 0.5, 0 and -2; two of four correct; one above 1; the square root of 8 × 0.5; one of five blocked.
-    assert book.rows("FROM leaderboard") == [("e", "m", "gpu", 5, 1, 1.625, 0.5, 0.25, 2, 0.2, 2)]
+    assert book.rows("FROM leaderboard") == [("e", "m", "gpu", 5, 1, 1.625, 0.5, 0.25, 2, 0.2, 2, None)]
 
 
 def test_a_mean_over_the_failures_alone_is_null_until_a_baseline_arrives(book):
