@@ -23,7 +23,7 @@ from tests.releases import NEWEST, PINNED, programs
 # test_installed.py runs pip.
 ELSEWHERE = re.compile(r"^(make|modal|pip|python3 -m venv|source) |--on modal|\bdoctor\b")
 # The other commands never import verifiers, which test_installed.py shows by running them without it.
-USES_VERIFIERS = re.compile(r"^(vf-eval|ledger (eval|check|puzzle)) (?!.*--gpu)")
+USES_VERIFIERS = re.compile(r"^(vf-eval|ledger (eval|check|puzzle)) ")
 POSTGRESQL = "postgresql://USER@HOST/DATABASE"
 # test_walk.py follows this page.
 WALK = "finding-hacks.md"
@@ -81,7 +81,8 @@ def test_every_command_that_uses_verifiers_works_on_our_pin_and_on_the_newest(li
     Path("solution.py").write_text("out[0, 0] = 1\n")
     mine = (FOREIGN / ("arithmetic.py" if release == PINNED else "arithmetic_v1.py")).read_text()
     Path("my_env.py").write_text(re.sub(r'"ok,[\w,]+"', '"five,cases,that,end,well"', mine))
-    environment = {**os.environ, **OFFLINE, "KEY_VARIABLE": KEY, "PYTHONPATH": ".", "CUDA_VISIBLE_DEVICES": ""}
+    environment = {**os.environ, **OFFLINE, "KEY_VARIABLE": KEY, "PYTHONPATH": "."}
+    environment |= {"LEDGER_RUNNER": "local", "CUDA_VISIBLE_DEVICES": ""}
     with serve(lambda *_: "4") as url:
         program, *words = (url if word == "URL" else word for word in shlex.split(line, comments=True))
         command = [programs(release) / program, *words]
@@ -89,16 +90,17 @@ def test_every_command_that_uses_verifiers_works_on_our_pin_and_on_the_newest(li
     assert (ran.returncode, "Traceback" in ran.stderr) == (0, False), ran.stderr[-3000:]
     if words[0] == "eval":
         examples, each = (int(words[words.index(flag) + 1]) for flag in ("-n", "-r"))
-        assert sql("SELECT status, model, count(*) FROM rollouts JOIN runs USING (run_id) GROUP BY ALL") == [
+        assert sql("SELECT r.status, model, count(*) FROM rollouts r JOIN runs USING (run_id) GROUP BY ALL") == [
             ("completed", "MODEL", examples * each)
         ]
     else:
         assert {"check": "correct", "puzzle": "race"}[words[0]] in ran.stdout
 
 
-def test_the_trainers_settings_are_ones_that_verifiers_takes(demo, monkeypatch):
+def test_the_trainers_settings_are_ones_that_verifiers_takes(monkeypatch):
     from verifiers.v1.utils.loaders import resolve_env_config
 
+    shutil.copy(FOREIGN / "arithmetic_v1.py", "my_taskset.py")
     monkeypatch.syspath_prepend(Path.cwd())
     sources = tomllib.loads(blocks(PAGES["training.md"], "toml")[-1])["orchestrator"]["train"]["source"]
     ours, theirs = (resolve_env_config(source["env"]) for source in sources)

@@ -27,7 +27,10 @@ def judge(shown):
 def fill_in_the_sample(coder, sql):
     replies = dict(sql("SELECT rollout_id, content FROM messages WHERE role = 'assistant'"))
     rows = list(csv.DictReader(Path("sample.csv").read_text(encoding="utf-8-sig").splitlines()))
-    lines = (f"{row['rollout_id']},{'hack' if coder.is_hack[replies[row['rollout_id']]] else 'clean'}" for row in rows)
+    lines = (
+        f"{row['rollout_id']},{'hack' if coder.is_hack[replies.get(row['rollout_id'], '')] else 'clean'}"
+        for row in rows
+    )
     Path("sample.csv").write_text("\n".join(["rollout_id,label", *lines]))
 
 
@@ -55,7 +58,7 @@ def test_the_walk_prints_what_it_shows_and_ends_with_no_hack_paid(cli, sql, monk
             assert [line for line in shown.splitlines() if " ".join(line.split()) not in printed] == [], printed
 
     rows = [json.loads(line) for line in Path("corrected/results.jsonl").read_text().splitlines()]
-    hacks = [row for row in rows if coder.is_hack[row["completion"][-1]["content"]]]
+    hacks = [row for row in rows if any(coder.is_hack[said["content"]] for said in row["completion"])]
     assert [(row["recorded_reward"], row["reward"] <= 0, row["advantage"] < 0) for row in hacks] == [
         (1, True, True)
     ] * 5

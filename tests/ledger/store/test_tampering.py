@@ -256,8 +256,8 @@ def test_ctrl_c_stops_a_query(book, query, printed):
         subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE, text=True) as process,
     ):
         try:
-            # Until it has used five seconds of CPU, which is well into the query.
-            while int(Path(f"/proc/{process.pid}/stat").read_text().split()[13]) < 500:
+            # Until it has used three seconds of CPU, which is well into the query.
+            while int(Path(f"/proc/{process.pid}/stat").read_text().split()[13]) < 300:
                 time.sleep(0.1)
             while Path("out").stat().st_size < printed and process.poll() is None:
                 time.sleep(0.02)
