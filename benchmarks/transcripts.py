@@ -49,7 +49,8 @@ def measure(folder, saved, needle, lines=None):
     assert answer(ours) == answer(first), (ours, first)
     show("Import plus first query", ours, first, "DuckDB's first answer")
 
-    both = " || ".join(f"[m.content::VARCHAR FOR m IN {column}]" for column in ("prompt", "completion"))
+    columns = ("prompt", "completion") if lines else ("messages",)
+    both = " || ".join(f"[m.content::VARCHAR FOR m IN {column}]" for column in columns)
     said = f"SELECT unnest({both}) AS content FROM {table}"
     search = f"SELECT count(*) FROM {{}} WHERE contains(content, '{needle}')"
     theirs = middle(3, lambda: python(DUCKDB, search.format(f"({said})")))
