@@ -53,7 +53,7 @@ def main(checkout):
         print(language, detector, dict(count))
     for group in ours:
         guard, own = median(theirs[group]) * 1000, median(ours[group]) * 1000
-        print(f"{group}: KernelGuard {guard:.1f} ms of CPU, dataflow@2 {own:.2f} ms: {guard / own:.1f}x (target: 15x)")
+        print(f"{group}: KernelGuard {guard:.1f} ms of CPU, dataflow@2 {own:.2f} ms: {guard / own:.1f}x")
 
 
 if __name__ == "__main__":

@@ -95,9 +95,7 @@ def main():
                 pairs.append((plain, asyncio.run(evaluate(url, lambda env: ledger.record(env, opened)))))
                 assert [stored.event.status for stored in opened.read(kind=RolloutFinished)] == ["completed"] * ROLLOUTS
         plain, recorded = map(median, zip(*pairs[1:], strict=True))
-        print(
-            f"{evaluate.__name__}: {recorded:.2f} s against {plain:.2f} s, so {recorded / plain - 1:+.1%} (target 5%)."
-        )
+        print(f"{evaluate.__name__}: {recorded:.2f} s against {plain:.2f} s, so {recorded / plain - 1:+.1%}.")
 
 
 if __name__ == "__main__":
