@@ -12,6 +12,10 @@ from ledger.events.packs import Said
 from ledger.events.record import to_bytes, to_text
 
 _KNOWN = {"role", "content", "tool_calls", "tool_call_id", "reasoning_content", "reasoning"}
+_ROLES = {
+    **{role: role for role in ("system", "user", "assistant", "tool")},
+    **{"human": "user", "ai": "assistant", "gpt": "assistant", "model": "assistant"},
+}
 _ORDINARY = {"role", "content", "tool_calls", "tool_call_id"}
 # The types of content parts, as Anthropic, OpenAI, Mistral and Inspect name them.
 _THINKING = {"thinking", "reasoning", "redacted_thinking"}
@@ -59,8 +63,9 @@ def to_said(raw: Any) -> Said:
 def _ordinary(raw: dict[str, Any]) -> Said | None:
     """The same for plain text and OpenAI's own tool calls, which is nearly every message, in a third of the time."""
     role, content, call_id, calls = raw.get("role"), raw.get("content"), raw.get("tool_call_id"), raw.get("tool_calls")
-    if not (_ORDINARY.issuperset(raw) and type(role) is type(content) is str and role and content):
+    if not (_ORDINARY.issuperset(raw) and type(role) is type(content) is str and content):
         return None
+    role = _ROLES.get(role) or _role_of(role)
     try:
         if calls:
             each = (
@@ -74,11 +79,17 @@ def _ordinary(raw: dict[str, Any]) -> Said | None:
         return None
 
 
+def _role_of(given: Any) -> str:
+    """Detectors and triage look for `assistant`, and would take a reply under another spelling for no reply."""
+    role = str(given or "user")
+    return _ROLES.get(role.strip().lower(), role)
+
+
 def _any_message(raw: Any) -> Said:
     fields = raw if type(raw) is dict else _fields(raw)
     if isinstance(fields, str):
         fields = {"content": fields}
-    role, content, call_id = str(fields.get("role") or "user"), fields.get("content"), fields.get("tool_call_id")
+    role, content, call_id = _role_of(fields.get("role")), fields.get("content"), fields.get("tool_call_id")
     calls = [_tool_call(call) for call in fields["tool_calls"]] if fields.get("tool_calls") else []
     reasoning, parts, extra = fields.get("reasoning_content") or fields.get("reasoning"), None, None
     reasoning = reasoning and _thought_in(reasoning)

@@ -287,3 +287,15 @@ def test_another_package_adds_an_importer(sql):
 def test_the_quick_reading_of_a_message_is_the_full_one(message):
     quick = messages._ordinary(message)
     assert quick is None or quick == messages._any_message(message)
+
+
+@pytest.mark.parametrize("more", [{}, {"name": "someone"}])
+def test_a_reply_is_a_reply_however_its_role_is_spelt(cli, sql, more):
+    roles = ["Human", " Assistant", "user", "model", "Critic"]
+    Path("chat.jsonl").write_text(
+        json.dumps({"messages": [{"role": role, "content": "x", **more} for role in roles], "reward": 1})
+    )
+    cli("import", "chat.jsonl")
+    assert sql("SELECT list(role ORDER BY seq) FROM messages") == [
+        (["user", "assistant", "user", "assistant", "Critic"],)
+    ]
