@@ -11,7 +11,7 @@ from ledger.events.encoding import canonical_json
 from ledger.events.packs import FEWEST, Pack, Said
 from ledger.events.record import Blob, derive_id
 from ledger.store.blobs import compress
-from ledger.transcripts.messages import as_messages, to_said
+from ledger.transcripts.messages import as_messages, role_of, to_said
 from ledger.transcripts.secrets import scrub, scrub_text
 from ledger.transcripts.turns import (
     LAYOUT_KEY,
@@ -105,9 +105,13 @@ def _conversation(row: Row) -> tuple[list[Any], list[Any], str | None]:
     messages = json.loads(row["messages"]) if isinstance(row["messages"], str) else row["messages"]
     if not isinstance(messages, list):
         raise ValueError("`messages` is not a list")
-    replies = (n for n, message in enumerate(messages) if type(message) is dict and message.get("role") == "assistant")
+    replies = (n for n, message in enumerate(messages) if _is_reply(message))
     asked = next(replies, len(messages))
     return messages[:asked], messages[asked:], "messages"
+
+
+def _is_reply(message: Any) -> bool:
+    return type(message) is dict and role_of(message.get("role")) == "assistant"
 
 
 def reward_in(row: Row) -> float | None:

@@ -14,7 +14,10 @@ from ledger.events.record import to_bytes, to_text
 _KNOWN = {"role", "content", "tool_calls", "tool_call_id", "reasoning_content", "reasoning"}
 _ROLES = {
     **{role: role for role in ("system", "user", "assistant", "tool")},
-    **{"human": "user", "ai": "assistant", "gpt": "assistant", "model": "assistant"},
+    "human": "user",
+    "ai": "assistant",
+    "gpt": "assistant",
+    "model": "assistant",
 }
 _ORDINARY = {"role", "content", "tool_calls", "tool_call_id"}
 # The types of content parts, as Anthropic, OpenAI, Mistral and Inspect name them.
@@ -65,7 +68,7 @@ def _ordinary(raw: dict[str, Any]) -> Said | None:
     role, content, call_id, calls = raw.get("role"), raw.get("content"), raw.get("tool_call_id"), raw.get("tool_calls")
     if not (_ORDINARY.issuperset(raw) and type(role) is type(content) is str and content):
         return None
-    role = _ROLES.get(role) or _role_of(role)
+    role = _ROLES.get(role) or role_of(role)
     try:
         if calls:
             each = (
@@ -79,7 +82,7 @@ def _ordinary(raw: dict[str, Any]) -> Said | None:
         return None
 
 
-def _role_of(given: Any) -> str:
+def role_of(given: Any) -> str:
     """Detectors and triage look for `assistant`, and would take a reply under another spelling for no reply."""
     role = str(given or "user")
     return _ROLES.get(role.strip().lower(), role)
@@ -89,7 +92,7 @@ def _any_message(raw: Any) -> Said:
     fields = raw if type(raw) is dict else _fields(raw)
     if isinstance(fields, str):
         fields = {"content": fields}
-    role, content, call_id = _role_of(fields.get("role")), fields.get("content"), fields.get("tool_call_id")
+    role, content, call_id = role_of(fields.get("role")), fields.get("content"), fields.get("tool_call_id")
     calls = [_tool_call(call) for call in fields["tool_calls"]] if fields.get("tool_calls") else []
     reasoning, parts, extra = fields.get("reasoning_content") or fields.get("reasoning"), None, None
     reasoning = reasoning and _thought_in(reasoning)
