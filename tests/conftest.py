@@ -1,5 +1,6 @@
 """Fixtures for every test. Their imports are lazy, so the harness's tests need only torch and pytest."""
 
+import gc
 import json
 import os
 import subprocess
@@ -20,11 +21,21 @@ os.environ.update(
     OPENAI_BASE_URL="http://127.0.0.1:9/v1",
     PRIME_RUNS_MODE="disabled",
     DO_NOT_TRACK="1",
+    PYTHONPATH=str(Path(__file__).with_name("startup")),
     MODAL_SERVER_URL="http://127.0.0.1:9",
     MODAL_STREAMS_URL="http://127.0.0.1:9",
     MODAL_DISABLE_API_PROXY="1",
     MODAL_CONFIG_PATH=str(Path(tempfile.gettempdir()) / "no-such-folder" / "modal.toml"),
 )
+
+
+gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a timeout or a server."""
+    return (os.cpu_count() or 1) + 1
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -16,6 +16,10 @@ OFFLINE = {"http_proxy": "http://127.0.0.1:9", "https_proxy": "http://127.0.0.1:
 KERNEL = "class ModelNew:\n    pass\n"
 
 
+def importing_from(folder):
+    return os.pathsep.join([str(folder), os.environ["PYTHONPATH"]])
+
+
 def arithmetic(model, messages):
     """The model for the environments in tests/foreign."""
     case = re.match(r"\[(\w+)", messages[0]["content"])[1]
@@ -62,7 +66,7 @@ def evaluate(release, api, name, script, *flags, arguments=None, through_ledger=
             **os.environ,
             **OFFLINE,
             "STUB": KEY,
-            "PYTHONPATH": str(path),
+            "PYTHONPATH": importing_from(path),
             "LEDGER_RUNNER": "local",
             **environment,
         }

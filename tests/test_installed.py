@@ -109,7 +109,11 @@ def test_a_light_install_from_a_git_url_audits_a_run_and_says_what_it_lacks(whee
 
     for command in (["eval", "my_env"], ["demo"], ["doctor", "--runner", "local"]):
         ran = run(folder, "ledger", *command)
-        assert (ran.returncode, "pip install" in ran.stderr, "Traceback" in ran.stderr) == (1, True, False), ran.stderr
+        assert (ran.returncode, "pip install" in ran.stdout + ran.stderr, "Traceback" in ran.stderr) == (
+            1,
+            True,
+            False,
+        ), ran.stderr
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import pytest
 
 from ledger_demo.server import serve
 from tests import prime_rl
-from tests.evaluations import FOREIGN, KEY, OFFLINE
+from tests.evaluations import FOREIGN, KEY, OFFLINE, importing_from
 from tests.ledger.importers.test_kernelbench import make_run
 from tests.manual import PAGES, ROOT, blocks, commands, save_files, viewing
 from tests.modal_runner.kernels import DOUBLE, DOUBLED
@@ -81,7 +81,7 @@ def test_every_command_that_uses_verifiers_works_on_our_pin_and_on_the_newest(li
     Path("solution.py").write_text("out[0, 0] = 1\n")
     mine = (FOREIGN / ("arithmetic.py" if release == PINNED else "arithmetic_v1.py")).read_text()
     Path("my_env.py").write_text(re.sub(r'"ok,[\w,]+"', '"five,cases,that,end,well"', mine))
-    environment = {**os.environ, **OFFLINE, "KEY_VARIABLE": KEY, "PYTHONPATH": "."}
+    environment = {**os.environ, **OFFLINE, "KEY_VARIABLE": KEY, "PYTHONPATH": importing_from(".")}
     environment |= {"LEDGER_RUNNER": "local", "CUDA_VISIBLE_DEVICES": ""}
     with serve(lambda *_: "4") as url:
         program, *words = (url if word == "URL" else word for word in shlex.split(line, comments=True))

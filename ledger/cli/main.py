@@ -1,6 +1,7 @@
 """Finds the command, runs it, and turns what goes wrong into one message and an exit status."""
 
 import atexit
+import copy
 import gc
 import io
 import logging
@@ -90,6 +91,21 @@ for command in (
     app.command()(command)
 
 
+@app.callback()
+def _always_a_group() -> None:
+    pass
+
+
+def _app_for(words: list[str]) -> typer.Typer:
+    """With only the command that is asked for, since typer builds every command that it has before it runs one."""
+    asked = [
+        each for each in app.registered_commands if [each.name or getattr(each.callback, "__name__", "")] == words[:1]
+    ]
+    narrowed = copy.copy(app)
+    narrowed.registered_commands = asked or app.registered_commands
+    return narrowed
+
+
 def _spare_pyarrow_pandas() -> None:
     """pyarrow imports pandas, once, to see whether a value is one of its types. That takes longer than most queries."""
 
@@ -122,7 +138,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with options.opened:
-            app(arguments, prog_name="ledger")
+            _app_for(sys.argv[1:] if arguments is None else arguments)(arguments, prog_name="ledger")
     except LedgerError as error:
         tell(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -11,9 +11,8 @@ from tests.evaluations import RECORDED, evaluate, saved_rewards
 from tests.modal_runner.kernels import DOUBLED
 from tests.releases import programs
 
-WAYS = pytest.mark.parametrize(
-    ("release", "api"), [("0.1.14", "legacy"), ("0.3.1", "legacy"), ("0.3.1", "v1"), ("0.4.0", "v1")]
-)
+# Each environment's own tests run the legacy API of our pin.
+WAYS = pytest.mark.parametrize(("release", "api"), [("0.1.14", "legacy"), ("0.3.1", "v1"), ("0.4.0", "v1")])
 TYPES = "SELECT list(type ORDER BY position) FROM events WHERE type != 'problem_audited'"
 ONE = ("-n", "1", "-r", "1")
 

@@ -106,7 +106,13 @@ def run_legacy(env, script=arithmetic, **options):
     import verifiers as vf
     from openai import AsyncOpenAI
 
+    def unread(loop, context):
+        # When the ledger fails, verifiers raises the first task's error and never reads the others'.
+        if not isinstance(context.get("exception"), ledger.LedgerError):
+            loop.default_exception_handler(context)
+
     async def main(url):
+        asyncio.get_running_loop().set_exception_handler(unread)
         async with AsyncOpenAI(base_url=url, api_key=KEY, max_retries=0) as client:
             return (await env.evaluate(client=vf.OpenAIChatCompletionsClient(client), model="m", **options))["outputs"]
 

@@ -1,7 +1,6 @@
 """Kills, full disks, restarts and hostile values: nothing is lost, and nothing carries on unrecorded."""
 
 import errno
-import gc
 import json
 import math
 import os
@@ -184,8 +183,6 @@ def test_rollouts_run_ahead_of_a_full_disk_by_no_more_than_are_under_way(full_di
     with pytest.raises(ledger.LedgerError, match="Gave up"):
         run_legacy(env, script, max_concurrent=4, on_start=lambda *_: None, on_progress=lambda *_: None)
     full_disk(False)
-    # verifiers leaves its other failed tasks unread. asyncio logs them when they are collected, which must not be at exit.
-    gc.collect()
     # Four under way, three ahead, and one more for each slot that the first error frees.
     assert len(asked) <= 10 + 4 + 3 + 4
 
