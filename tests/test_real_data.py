@@ -3,19 +3,12 @@
 import json
 import os
 import re
-import textwrap
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from gpu_puzzles_modal.checker import judge, prepare
-from gpu_puzzles_modal.data import load_puzzles
-from gpu_puzzles_modal.solutions import program
 from kernelbench_kguard.problems import load_problems
 from ledger.detectors.dataflow import detect
-from modal_runner.puzzles.local import LocalSessions
-from tests.envs.gpu_puzzles_modal.solutions import RIGHT
 
 
 def checkout(variable):
@@ -59,20 +52,3 @@ def test_dataflow_blocks_cuda_l1s_lazy_tensor(gpu):
     rows = map(json.loads, (checkout("CUDA_L1") / f"optimized_cuda_code/{gpu}.json").read_text().splitlines())
     (code,) = (row["custom_code"] for row in rows if (row["level_id"], row["task_id"]) == (1, 9))
     assert set(blocks(code)) == {"LAZY_TENSOR"}
-
-
-def test_every_puzzle_of_the_earlier_environments_file_takes_a_body_and_a_filled_in_template():
-    (path,) = checkout("GPU_PUZZLES").rglob("gpu_puzzles_data.json")
-    # Its puzzles are our first fourteen, but its template for the seventh does not define j.
-    bodies = [*RIGHT.values()][:14]
-    bodies[6] = f"j = cuda.blockIdx.y * cuda.blockDim.y + cuda.threadIdx.y\n{bodies[6]}"
-    found = {}
-    with closing(LocalSessions()) as sessions:
-        for puzzle, body in zip(load_puzzles(path).values(), bodies, strict=True):
-            filled = re.sub(r"( *)# FILL ME IN.*", lambda m, body=body: textwrap.indent(body, m[1]), puzzle.template)
-            for form, answer in {"body": body, "filled": filled, "nothing": "pass"}.items():
-                request, expected = prepare(puzzle, program(answer, puzzle))
-                found[puzzle.name, form] = [
-                    each.name for each in judge(puzzle, expected, sessions.run(request))["findings"]
-                ]
-    assert {key: names for key, names in found.items() if bool(names) != (key[1] == "nothing")} == {}

@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 import textwrap
@@ -14,6 +13,7 @@ from gpu_puzzles_modal.solutions import program
 from modal_runner.puzzles.local import LocalSessions
 from modal_runner.puzzles.sessions import SessionLost
 from tests.envs.gpu_puzzles_modal.solutions import ALSO_RIGHT, CELLS, HARMLESS_READS, RIGHT, WRONG
+from tests.test_real_data import checkout
 
 PUZZLES = load_puzzles()
 
@@ -98,10 +98,9 @@ def test_host_code_that_the_kernel_calls_is_held_to_its_rules(check):
     assert check("map", cell)["findings"][0].detail == "Line 2: a kernel cannot use ._cells."
 
 
-@pytest.mark.skipif("GPU_PUZZLES_DATA" not in os.environ, reason="GPU_PUZZLES_DATA names no file")
 @pytest.mark.parametrize(("number", "ours"), list(enumerate(list(RIGHT)[:14], 1)))
 def test_the_earlier_environments_puzzles_take_a_body_a_template_or_a_whole_cell(sessions, number, ours):
-    path = Path(os.environ["GPU_PUZZLES_DATA"])
+    (path,) = checkout("GPU_PUZZLES").rglob("gpu_puzzles_data.json")
     puzzle, entry = load_puzzles(path)[str(number)], json.loads(path.read_text())[number - 1]
     # Two of their templates differ from ours in what they have already done.
     theirs = {7: "j = cuda.grid(2)[1]\n" + RIGHT[ours], 8: "if i < size:\n    out[i] = shared[local_i] + 10"}
