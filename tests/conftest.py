@@ -32,12 +32,6 @@ os.environ.update(
 gc.set_threshold(50_000)
 
 
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One more than there are cores, since many tests wait for a timeout or a server."""
-    return (os.cpu_count() or 1) + 1
-
-
 @pytest.fixture(scope="session", autouse=True)
 def caches(tmp_path_factory):
     os.environ["LEDGER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
