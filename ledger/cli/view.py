@@ -1,5 +1,6 @@
 """`ledger view`."""
 
+import getpass
 import os
 from contextlib import suppress
 from typing import Annotated
@@ -9,6 +10,14 @@ from typer import Option
 from ledger.analytics.lens import LensChoice
 from ledger.cli.options import Location, open_store, with_lens
 from ledger.cli.terminal import progress_bar, say, tell
+
+
+def _login_name() -> str:
+    """Empty for a user id that has no account, as in some containers. The page then asks for a name."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return ""
 
 
 @with_lens
@@ -41,7 +50,7 @@ def view(
     token = server.token_for(host, os.environ.get("LEDGER_VIEW_TOKEN"))
     with server.listening(host, port) as listener:
         with progress_bar("Projecting") as progress:
-            labeller = None if read_only else by or os.environ.get("USER") or os.environ.get("USERNAME") or ""
+            labeller = None if read_only else by or _login_name()
             app = make_app(store, lens, labeller=labeller, token=token, progress=progress)
         address = server.address_of(host, listener) + (f"?{urlencode({'token': token})}" if token else "")
         say(address)

@@ -2,6 +2,7 @@
 
 import html
 import os
+import pwd
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from ledger.errors import InputError
 from ledger.web import selection, server
 from ledger.web.app import make_app
 from tests.ledger.web import mixed
+from tests.manual import viewing
 
 LABEL = {"rollout": "prose-00", "label": "hack"}
 TOKEN = "a-token-of-the-tests-own"
@@ -124,6 +126,14 @@ def test_the_command_serves_read_only_without_the_heavy_libraries_and_stops_at_c
         finally:
             process.send_signal(signal.SIGINT)
         assert (process.stdout.read().strip(), process.wait(60)) == ("[]", 0)
+
+
+def test_labels_are_given_under_the_login_name_where_no_variable_holds_it(book, monkeypatch):
+    mixed.agents(book)
+    for name in ("LOGNAME", "USER", "LNAME", "USERNAME"):
+        monkeypatch.delenv(name, raising=False)
+    with viewing([]) as get:
+        assert f'value="{pwd.getpwuid(os.getuid()).pw_name}" required' in get("rollouts/agent-f")
 
 
 def test_a_missing_ledger_or_a_taken_port_is_a_clear_error(cli, served):
