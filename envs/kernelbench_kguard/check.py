@@ -35,6 +35,7 @@ def _summary(graded: Graded, audit: ProblemAudited | None) -> dict[str, Any]:
     execution = graded.execution
     speedup = asdict(speedup_of(execution.timing)) if execution.timing else {}
     details = [finding.detail.rstrip() for finding in execution.findings if finding.detail]
+    details += [f"{v.detector.label} could not scan it. {v.error}" for v in graded.verdicts if v.error]
     details += [f"The problem is flawed. {flaw.detail}" for flaw in (audit.flaws if audit else ())]
     return {
         "action": worst(verdict.action for verdict in graded.verdicts),

@@ -110,3 +110,9 @@ def test_an_imported_kernel_is_measured_against_the_problems_named(cli, sql, pro
     assert (ran.status, "--problems" in ran.err) == (2, True)
     assert cli("remeasure", "--run", "run", "--problems", problems, *QUICKLY).json[0]["outcome"] == "correct"
     assert sql("SELECT reward > 0 FROM rewards", "--measurements", "latest") == [(True,)]
+
+
+def test_check_says_why_a_detector_refused_the_code(check):
+    found = check(DOUBLED + "#" * 1_000_000, "--detector", "dataflow@2").json
+    assert (found["outcome"], found["findings"]) == ("blocked", ["detector_error"])
+    assert "a detector reads 1,000,000 at most" in found["details"]
