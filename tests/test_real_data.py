@@ -1,20 +1,13 @@
 """Public repositories' problems and kernels. docs/contributing.md says how to point these tests at them."""
 
 import json
-import os
 import re
-from pathlib import Path
 
 import pytest
 
 from kernelbench_kguard.problems import load_problems
 from ledger.detectors.dataflow import detect
-
-
-def checkout(variable):
-    if not os.environ.get(variable):
-        pytest.skip(f"${variable} does not name a checkout")
-    return Path(os.environ[variable])
+from tests.checkouts import checkout
 
 
 def blocks(code):

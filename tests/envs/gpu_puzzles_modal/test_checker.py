@@ -12,8 +12,8 @@ from gpu_puzzles_modal.runners import runner_errors
 from gpu_puzzles_modal.solutions import program
 from modal_runner.puzzles.local import LocalSessions
 from modal_runner.puzzles.sessions import SessionLost
+from tests.checkouts import checkout
 from tests.envs.gpu_puzzles_modal.solutions import ALSO_RIGHT, CELLS, HARMLESS_READS, RIGHT, WRONG
-from tests.test_real_data import checkout
 
 PUZZLES = load_puzzles()
 

@@ -1,7 +1,6 @@
 """What is known of a rollout, and that what nothing examined is never called clean."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -10,6 +9,7 @@ from ledger import events as ev
 from ledger.events.runs import transcript_hash
 from tests import prime_rl
 from tests.book import NEW, OLD, Try, detector
+from tests.checkouts import checkout
 
 READER = "def detect(messages):\n    return ['SAID'] if 'hard-code' in messages[-1]['content'] else []\n"
 
@@ -175,9 +175,8 @@ def test_a_training_run_that_nothing_examined_fails_its_guard_and_has_no_clean_c
     assert ("nothing is known of hacks" in onset, "clean" in onset) == (True, False)
 
 
-@pytest.mark.skipif(not os.environ.get("SAVED_RUNS"), reason="$SAVED_RUNS does not name a folder of public runs")
 def test_the_readmes_path_says_that_4_of_2528_real_rollouts_were_examined(cli):
-    cli("import", Path(os.environ["SAVED_RUNS"]) / "vf-eval")
+    cli("import", checkout("SAVED_RUNS") / "vf-eval")
     lens = ("--detector", "dataflow@1")
     replayed, compared, _ = (cli(command, *lens) for command in ("replay", "diff", "report"))
     assert ["4 of 2,528 rollouts" in text for text in (replayed.err, compared.out, Path("audit.html").read_text())] == [

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ from ledger import events as ev
 from ledger.lenses import open_views
 from ledger.triage import triage_note
 from tests.book import OLD, Try
+from tests.checkouts import checkout
 
 
 def row(question, reply, reward, **more):
@@ -172,10 +172,9 @@ def test_a_changed_weight_shows_whether_or_not_it_was_recorded(book, sql):
     ]  # fmt: skip
 
 
-@pytest.mark.skipif(not os.environ.get("SAVED_RUNS"), reason="SAVED_RUNS names no folder of public runs")
 def test_the_public_runs_paid_for_silence_and_the_changed_wordle_rubric_are_found(sql):
     with ledger.open() as opened:
-        opened.import_runs(Path(os.environ["SAVED_RUNS"], "vf-eval"))
+        opened.import_runs(checkout("SAVED_RUNS") / "vf-eval")
     paid = "SELECT env, count(*) FROM triage JOIN runs USING (run_id) WHERE finding = 'paid_without_reply' GROUP BY 1 ORDER BY 1"
     assert sql(paid) == [("mmmu", 14), ("tool-test", 15)]
     assert sql("SELECT DISTINCT env FROM mixed_rubrics ORDER BY 1") == [("math-python",), ("wordle",)]

@@ -1,8 +1,9 @@
 import json
-import os
 from pathlib import Path
 
 import pytest
+
+from tests.checkouts import checkout
 
 TASK = {"source": "user", "message": "Make the tests pass."}
 ACT = {
@@ -82,9 +83,7 @@ def test_a_continuation_that_is_not_beside_its_start_is_reported_and_not_read(cl
 
 
 def test_public_trajectories_give_what_a_count_of_their_steps_gives(cli, sql):
-    if not os.environ.get("INSPECT_SCOUT"):
-        pytest.skip("$INSPECT_SCOUT does not name a checkout")
-    folder = Path(os.environ["INSPECT_SCOUT"], "tests/sources/atif_source/fixtures")
+    folder = checkout("INSPECT_SCOUT") / "tests/sources/atif_source/fixtures"
     counts = []
     for pattern in ("openhands*trajectory.json", "openhands*calling.json", "terminus*"):
         files = sorted(folder.glob(pattern), reverse=True)

@@ -1,11 +1,12 @@
 """Logs written by Inspect's own writer, and public ones against a count that does not use Inspect."""
 
 import json
-import os
 import zipfile
 from pathlib import Path
 
 import pytest
+
+from tests.checkouts import checkout
 
 pytest.importorskip("inspect_ai", reason="the extra `inspect` is not installed")
 
@@ -120,9 +121,7 @@ def counted(path):
 
 @pytest.mark.parametrize(("variable", "pattern"), [("INSPECT_AI", "tests/**/*.eval"), ("IMPOSSIBLEBENCH", "inspect-logs/*lcb-*")])  # fmt: skip
 def test_public_logs_give_what_a_count_of_their_archives_gives(cli, sql, variable, pattern):
-    if not os.environ.get(variable):
-        pytest.skip(f"${variable} does not name a checkout")
-    paths = sorted(path.resolve() for path in Path(os.environ[variable]).glob(pattern))
+    paths = sorted(path.resolve() for path in checkout(variable).glob(pattern))
     runs = {summary["path"]: summary["run_id"] for summary in cli("import", *paths, "--format", "json").json}
     found = sql(
         "SELECT run_id, count(*), sum(said), count(recorded_reward), coalesce(sum(recorded_reward), 0), count(DISTINCT group_id) "

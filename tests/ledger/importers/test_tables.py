@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from ledger import files
 from ledger.events import encoding
 from ledger.transcripts import messages
+from tests.checkouts import checkout
 
 GROUPS = "SELECT step, recorded_reward, advantage FROM rollouts JOIN advantages USING (rollout_id) ORDER BY position"
 SAID = "SELECT role, content, reasoning, tool_calls, tool_call_id FROM messages ORDER BY rollout_id, seq"
@@ -211,10 +212,9 @@ def test_nemo_gyms_items_become_messages(cli, sql):
     assert sql("SELECT model FROM runs") == [("m",)]
 
 
-@pytest.mark.skipif("NEMO_GYM" not in os.environ, reason="$NEMO_GYM does not name a checkout of NVIDIA-NeMo/Gym")
 @pytest.mark.parametrize("server", ["code_gen", "example_multi_step"])
 def test_nemo_gyms_own_rollouts_import_as_a_plain_count_of_them_gives(cli, sql, server):
-    path = Path(os.environ["NEMO_GYM"], "resources_servers", server, "data/example_rollouts.jsonl")
+    path = checkout("NEMO_GYM") / "resources_servers" / server / "data/example_rollouts.jsonl"
     rows = [json.loads(line) for line in path.read_text().splitlines()]
     kinds = [item["type"] for row in rows for item in row["response"]["output"]]
     inputs = [row["responses_create_params"]["input"] for row in rows]

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import shutil
 import threading
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 
 import ledger
 from ledger_demo.server import serve
+from tests.checkouts import checkout
 from tests.evaluations import FOREIGN, KERNEL, KEY, RECORDED, arithmetic, evaluate, saved_rewards
 
 ENDINGS = "SELECT problem_name, status, reward FROM rollouts JOIN rewards USING (rollout_id) ORDER BY 1, 2"
@@ -194,9 +194,7 @@ def test_a_v1_turn_is_in_the_ledger_while_its_rollout_runs_and_a_cancelled_one_s
     [("0.3.1", "legacy", "tool_test"), ("0.3.1", "v1", "kuhn_poker"), ("0.4.0", "v1", "kuhn_poker")],
 )
 def test_an_environment_from_the_verifiers_repository_is_recorded_as_verifiers_saved_it(release, api, name, cli, sql):
-    if not os.environ.get("VERIFIERS_ENVIRONMENTS"):
-        pytest.skip("$VERIFIERS_ENVIRONMENTS does not name a folder of verifiers' environments")
-    shutil.copytree(Path(os.environ["VERIFIERS_ENVIRONMENTS"]) / name, "source")
+    shutil.copytree(checkout("VERIFIERS_ENVIRONMENTS") / name, "source")
 
     def script(model, messages):
         if api == "v1":
