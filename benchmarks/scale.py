@@ -27,6 +27,7 @@ from ledger.analytics.lens import LensChoice
 from ledger.audit.lenses import open_views
 from ledger.events.record import derive_id
 from ledger.store import Store
+from ledger.store.encoded import Encoded
 from ledger.store.writer import Append, Batch
 
 SIZES = (100_000, 1_000_000, 10_000_000)
@@ -78,7 +79,9 @@ def build(kernels, folder, sizes):
                 with store.database.writing() as connection:
                     connection.exec_driver_sql("PRAGMA cache_size = -3000000")
                     held = itertools.chain([first], itertools.islice(made, 100_000))
-                    while some := [Append(events, False, Future()) for events, _ in itertools.islice(held, 100)]:
+                    while some := [
+                        Append(Encoded(events), False, Future()) for events, _ in itertools.islice(held, 100)
+                    ]:
                         batch = Batch(connection, some)
                         for append in some:
                             batch.add(append)

@@ -592,11 +592,7 @@ class Ledger:
 
     def connect(self, **lens: Unpack[LensOptions]) -> duckdb.DuckDBPyConnection:
         """A DuckDB connection with every view, under this lens, of the ledger as it is now."""
-        from ledger.analytics.catalog import public_views
-
-        views = self._own_views(lens)
-        views.publish(public_views())
-        return views.db
+        return self._own_views(lens).connection()
 
     def sql(self, query: str, parameters: dict[str, Any] | None = None, **lens: Unpack[LensOptions]) -> pa.Table:
         """One read-only query, on the ledger as it is now."""
@@ -642,7 +638,7 @@ class Ledger:
         """Wait for pending appends, and let go of the database."""
         # A query that is left half read, by Ctrl-C or a closed pipe, would go on looking for its next rows.
         for views in self._streaming:
-            views.db.interrupt()
+            views.interrupt()
         self._last_views = None
         self._store.close()
 

@@ -1,5 +1,6 @@
 """Using more than one core, and running other people's code where a hang or a crash costs only one call."""
 
+import atexit
 import gc
 import itertools
 import multiprocessing
@@ -20,13 +21,30 @@ R = TypeVar("R")
 _THREADS = 2
 _MOST_PROCESSES = 8
 _STARTING_SECONDS = 0.4
+_IDLE_SECONDS = 3
 _starting = threading.Lock()
 # In a worker, what its `start` returned.
 _held: Any = None
+_helping = False
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def batches_of(
+    items: Iterable[T], size_of: Callable[[T], int], size: int, count: int | None = None
+) -> Iterator[list[T]]:
+    """Each ends with the item that brings it to this size, or to this count."""
+    batch, reached = [], 0
+    for item in items:
+        batch.append(item)
+        reached += size_of(item)
+        if reached >= size or len(batch) == count:
+            yield batch
+            batch, reached = [], 0
+    if batch:
+        yield batch
 
 
 def in_threads(work: Callable[[T], R], items: Iterable[T], count: int = _THREADS) -> Iterator[R]:
@@ -44,7 +62,7 @@ def in_threads(work: Callable[[T], R], items: Iterable[T], count: int = _THREADS
 def in_processes_if_long(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`in_processes`, once the work has taken as long as starting them does."""
     rest, spent = iter(items), 0.0
-    for item in rest:
+    for item in () if _helpers.are_warm() else rest:
         started = time.thread_time()
         answer = work(item)
         spent += time.thread_time() - started
@@ -60,26 +78,91 @@ def in_processes(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     if len(first) < 2:
         yield from map(work, itertools.chain(first, rest))
         return
-    executor, waiting = _executor(len(first)), deque[tuple[T, Future[R]]]()
+    (executor, inherited), waiting, is_sound = _helpers.take(), deque[tuple[T, Future[R]]](), True
 
     def oldest() -> R:
+        nonlocal is_sound
         item, answer = waiting.popleft()
+        is_sound &= not answer.exception()
         # What a worker fails at is done here, where its error can be raised as it is.
         return work(item) if answer.exception() else answer.result()
 
     try:
         for item in itertools.chain(first, rest):
-            waiting.append((item, _submit(executor, work, item)))
-            if len(waiting) > len(first):
+            waiting.append((item, _submit(executor, _help, work, item)))
+            if len(waiting) > len(first) + 1:
                 yield oldest()
         while waiting:
             yield oldest()
+    except BaseException:
+        is_sound = False
+        raise
     finally:
-        executor.shutdown(kill_workers=True)
+        if is_sound:
+            _helpers.keep(executor, inherited)
+        else:
+            executor.shutdown(kill_workers=True)
+
+
+def is_helper() -> bool:
+    """Whether this process runs nothing but work for `in_processes`."""
+    return _helping
+
+
+class _Helpers:
+    """The processes of `in_processes` wait a moment for a command's next stage, so that it need not start its own."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        # An executor, with what its processes inherited.
+        self._idle: tuple[Any, object] | None = None
+
+    def are_warm(self) -> bool:
+        return bool((idle := self._idle) and idle[1] == _inheritance())
+
+    def take(self) -> tuple[Any, object]:
+        with self._lock:
+            if self._idle and self.are_warm():
+                idle, self._idle = self._idle, None
+                return idle
+        return _executor(min(cores(), _MOST_PROCESSES)), _inheritance()
+
+    def keep(self, executor: Any, inherited: object) -> None:
+        def end() -> None:
+            with self._lock:
+                if self._idle is not idle:
+                    return
+                self._idle = None
+            executor.shutdown(kill_workers=True)
+
+        timer = threading.Timer(_IDLE_SECONDS, end)
+        timer.daemon, idle = True, (executor, inherited)
+        with self._lock:
+            earlier, self._idle = self._idle, idle
+        timer.start()
+        if earlier:
+            earlier[0].shutdown(kill_workers=True)
+
+
+def _inheritance() -> object:
+    return os.getpid(), dict(os.environ)
+
+
+def _help(work: Callable[[T], R], item: T) -> R:
+    global _helping
+    _helping = True
+    return work(item)
+
+
+_helpers = _Helpers()
 
 
 class WorkerDied(Exception):
     """The process ended during a call, or was ended because the call took too long."""
+
+
+class OutOfTime(WorkerDied):
+    """By the clock."""
 
 
 class OutOfCpuTime(WorkerDied):
@@ -120,7 +203,7 @@ class Worker:
             error = answer.exception(seconds)
         except TimeoutError:
             self.close()
-            raise WorkerDied(f"it took more than {seconds:g} s") from None
+            raise OutOfTime(f"it took more than {seconds:g} s") from None
         if isinstance(error, BrokenExecutor | ShutdownExecutorError):
             self._executor.shutdown()
             raise WorkerDied(f"its process ended with status {self._process and self._process.exitcode}")
@@ -205,6 +288,7 @@ def _settle(parent: int) -> None:
     process_executor._MAX_MEMORY_LEAK_SIZE = 2**63
     # The work makes millions of objects and few cycles.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _hold(start: Callable[[], Any]) -> None:

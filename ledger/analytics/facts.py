@@ -71,7 +71,9 @@ class Facts:
         from ledger.analytics.slices import events_about
 
         if self.rollouts is not None:
-            return InMemory(self.store, events_about(self.store, self.rollouts, self.position))
+            return InMemory(
+                self.store, [stored.row for stored in events_about(self.store, self.rollouts, self.position)]
+            )
         return Projection(self.store, self.position, self.position == self._head, self._progress)
 
     def add_text_functions(self, db: duckdb.DuckDBPyConnection) -> None:

@@ -1,25 +1,64 @@
-"""Reading the projection's files of text in memory that does not grow with them."""
+"""Reading the projection's files in memory that does not grow with them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-FORMAT = ds.ParquetFileFormat(default_fragment_scan_options=ds.ParquetFragmentScanOptions(pre_buffer=False))
+from ledger.parallel import cores, in_threads
+
+_FORMAT = ds.ParquetFileFormat(default_fragment_scan_options=ds.ParquetFragmentScanOptions(pre_buffer=False))
 _CHUNK = 2**20
+# Files that add up to fewer bytes are left to Arrow, which starts sooner.
+_SMALL = 4 * 2**20
+_MOST_THREADS = 4
+
+
+def dataset_of(schema: pa.Schema, files: Sequence[pa.NativeFile], in_memory: Sequence[pa.Table]) -> ds.Dataset | None:
+    """The files' rows and then the tables'. None if there are neither."""
+    fragments = [_FORMAT.make_fragment(file) for file in files]
+    parts = [ds.FileSystemDataset(fragments, schema, _FORMAT)] if fragments else []
+    parts += [ds.dataset(in_memory)] if in_memory else []
+    kind = Paced if sum(file.size() for file in files) > _SMALL else ds.UnionDataset
+    return kind(schema, parts) if parts else None
+
+
+@dataclass(frozen=True)
+class _Scan:
+    """All that DuckDB and Arrow ask of a scanner."""
+
+    reader: pa.RecordBatchReader
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        return self.reader
+
+    def to_table(self) -> pa.Table:
+        return self.reader.read_all()
 
 
 class Paced(ds.UnionDataset):  # type: ignore[misc]
-    """Decodes a batch only when a query asks for it. Arrow's threads never wait for their reader, and so would fill
-    memory with text. The price is that a scan which is abandoned, as by LIMIT, still runs to its end.
+    """Decodes only a few row groups ahead of a query. Arrow's own threads never wait for their reader, and so would
+    fill memory, and go on after a LIMIT.
     """
 
-    def scanner(self, *arguments: Any, **options: Any) -> ds.Scanner:
-        pace = {"use_threads": False, "batch_readahead": 0, "fragment_readahead": 1}
-        return super().scanner(*arguments, **options | pace)
+    def scanner(self, columns: list[str] | None = None, filter: ds.Expression | None = None, **_: Any) -> _Scan:
+        schema = self.schema
+        wanted = schema if columns is None else pa.schema(map(schema.field, columns))
+
+        def pieces() -> Iterator[ds.Fragment]:
+            for fragment in self.get_fragments():
+                is_file = isinstance(fragment, ds.ParquetFileFragment)
+                yield from fragment.split_by_row_group(filter, schema) if is_file else [fragment]
+
+        def read(piece: ds.Fragment) -> list[pa.RecordBatch]:
+            return list(piece.to_table(schema, columns, filter, use_threads=False).to_batches())
+
+        batches = (batch for some in in_threads(read, pieces(), min(cores(), _MOST_THREADS)) for batch in some)
+        return _Scan(pa.RecordBatchReader.from_batches(wanted, batches))
 
 
 def held(path: Path) -> pa.NativeFile:

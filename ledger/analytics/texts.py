@@ -3,21 +3,24 @@
 They are in the order of their rollouts' ids, so that a Parquet file of them can skip to one rollout.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+from typing import Any
 
 import pyarrow as pa
 
-from ledger.analytics.tables.values import INT, TEXT
+from ledger.analytics.tables.decoding import by_their_type, fields_in, inner_fields, naming_damage
+from ledger.analytics.tables.values import INT, TEXT, Row
 from ledger.events import RolloutCorrected, TurnRecorded, TurnsPacked
-from ledger.events.encoding import blobs_in
-from ledger.events.packs import Said
 from ledger.events.record import to_text, well_formed
-from ledger.parallel import in_threads
+from ledger.parallel import batches_of, in_threads
 from ledger.store import Store, StoredEvent
-from ledger.store.transcripts import said_in, without_repeats
+from ledger.store.blobs import REDACTED
+from ledger.store.rows import StoredRow
+from ledger.store.transcripts import pack_in, without_repeats
 
 NAME = "messages"
-TYPES = (TurnRecorded.type, TurnsPacked.type)
+TYPES = (TurnRecorded.type, TurnsPacked.type, RolloutCorrected.type)
 _TEXTS = ("content", "reasoning", "tool_calls")
 SCHEMA = pa.schema(
     [
@@ -25,43 +28,58 @@ SCHEMA = pa.schema(
         *((name, pa.large_string()) for name in _TEXTS),
     ]
 )
+_SHORT = ["rollout_id", "role"]
+WRITING = {"compression": "zstd", "use_dictionary": _SHORT, "write_statistics": _SHORT}
 # A pack may hold a megabyte, and a turn seldom a fiftieth of that.
-_WEIGHTS, _WEIGHT_OF_A_TABLE = {TurnsPacked.type: 16, TurnRecorded.type: 1}, 1024
+_WEIGHTS, _WEIGHT_OF_A_TABLE = {TurnsPacked.type: 32, TurnRecorded.type: 1}, 1024
 
 
-def tables_of(store: Store, events: Iterable[StoredEvent]) -> Iterator[pa.Table]:
-    events = [stored for stored in events if stored.type in (*TYPES, RolloutCorrected.type)]
-    said = without_repeats(store, [stored for stored in events if stored.type in TYPES])
-    for stored in events:
-        if isinstance(stored.event, RolloutCorrected):
-            said += [stored.standing_for(turn, "") for turn in stored.event.turns or ()]
-    said.sort(key=lambda stored: (stored.rollout_id, stored.position))
-    return in_threads(lambda batch: _table(store, batch), _batches(said))
+def tables_of(store: Store, events: Sequence[StoredRow]) -> Iterator[pa.Table]:
+    with naming_damage(events):
+        said = sorted(_standing(store, events), key=itemgetter("rollout_id", "position"))
+    batches = batches_of(said, lambda fields: _WEIGHTS[fields["type"]], _WEIGHT_OF_A_TABLE)
+    return in_threads(lambda batch: _table(store, batch), batches)
 
 
-def _batches(said: Sequence[StoredEvent]) -> Iterator[Sequence[StoredEvent]]:
-    start = weight = 0
-    for end, stored in enumerate(said, 1):
-        weight += _WEIGHTS[stored.type]
-        if weight >= _WEIGHT_OF_A_TABLE or end == len(said):
-            yield said[start:end]
-            start, weight = end, 0
+def _standing(store: Store, events: Sequence[StoredRow]) -> Iterator[Row]:
+    """The fields of the turns and packs for which no other event stands."""
+    later = {}
+    for kind, alike in by_their_type(events).items():
+        for row, fields in zip(alike, fields_in(store, alike), strict=True) if kind in TYPES else ():
+            if kind == RolloutCorrected.type:
+                yield from (inner_fields(TurnRecorded, turn, fields) for turn in fields["turns"] or ())
+            elif fields.get("turn") == 1:
+                yield fields
+            else:
+                later[StoredEvent(row)] = fields
+    yield from map(later.__getitem__, without_repeats(store, list(later)))
 
 
-def _table(store: Store, batch: Sequence[StoredEvent]) -> pa.Table:
-    found = store.contents({blob.hash for stored in batch for blob in blobs_in(stored.event)})
-    positions, rollouts, turns, seqs, messages = [], [], [], list[int](), list[Said]()
-    for stored in batch:
-        event = stored.event
-        assert isinstance(event, TurnRecorded | TurnsPacked)
-        pack, first_turn = said_in(store, event, found), getattr(event, "turn", 2)
-        count = len(pack.messages)
-        positions += [stored.position] * count
-        rollouts += [stored.rollout_id] * count
-        turns += [turn for turn, length in enumerate(pack.turns, first_turn) for _ in range(length)]
-        seqs += range(event.first_seq, event.first_seq + count)
-        messages += pack.messages
-    roles, call_ids, *texts = list(zip(*messages, strict=True))[:5] or [()] * 5
+def _table(store: Store, batch: Sequence[Row]) -> pa.Table:
+    named = {message.get(name) for fields in batch for message in fields.get("messages", ()) for name in _TEXTS}
+    found = store.contents(set(filter(None, named.union(fields.get("pack") for fields in batch))))
+    shown: dict[str | None, Any] = {name: REDACTED.encode() if data is None else data for name, data in found.items()}
+    positions, rollouts, turns, seqs, messages = (
+        list[int](),
+        list[str](),
+        list[int](),
+        list[int](),
+        list[Sequence[Any]](),
+    )
+    for fields in batch:
+        if "pack" in fields:
+            pack = pack_in(store, fields["rollout_id"], found[fields["pack"]])
+            messages += pack.messages
+            turns += [turn for turn, length in enumerate(pack.turns, 2) for _ in range(length)]
+        else:
+            for each in fields["messages"]:
+                messages.append((each["role"], each.get("tool_call_id"), *map(shown.get, map(each.get, _TEXTS))))
+            turns += [fields["turn"]] * len(fields["messages"])
+        count = len(messages) - len(positions)
+        positions += [fields["position"]] * count
+        rollouts += [fields["rollout_id"]] * count
+        seqs += range(fields["first_seq"], fields["first_seq"] + count)
+    roles, call_ids, *texts = list(zip(*messages, strict=False))[:5] or [()] * 5
     names = ([name and well_formed(name) for name in column] for column in (roles, call_ids))
     return pa.table([positions, rollouts, _as_int(turns), _as_int(seqs), *names, *map(_as_text, texts)], schema=SCHEMA)
 

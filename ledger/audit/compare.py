@@ -1,9 +1,12 @@
 """Two runs, paired by problem, and whatever makes the pairing unfair."""
 
+import itertools
 import json
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
@@ -61,24 +64,36 @@ class _Settings(Record):
 @dataclass
 class _Side:
     run: _Settings
-    # By measure, then by problem.
-    means: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
-    problems: set[str] = field(default_factory=set)
+    # By measure, its mean on each problem where both runs have one.
+    means: dict[str, MutableSequence[float]] = field(default_factory=lambda: defaultdict(lambda: array("d")))
     devices: set[str] = field(default_factory=set)
+    problems: int = 0
+    shared_problems: int = 0
     rollouts: int = 0
     unknown: int = 0
     without_problem: int = 0
 
-    def add(self, row: dict[str, Any]) -> None:
-        problem = row["problem_key"]
-        if problem and row["mean"] is not None:
-            self.means[row["measure"]][problem] = row["mean"]
-        if row["measure"] == "reward":
-            self.problems.update([problem] if problem else [])
-            self.devices.update(row["devices"])
-            self.rollouts += row["rollouts"]
-            self.unknown += row["rollouts"] - row["known"]
-            self.without_problem += 0 if problem else row["rollouts"]
+
+def _add_measures(views: Analytics, sides: dict[str, _Side]) -> None:
+    """A problem at a time, so that memory does not grow with the runs."""
+    batches = views.stream(SQL["measures"], runs=list(sides))
+    rows = (row for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
+    for (measure, problem), own in itertools.groupby(rows, itemgetter(0, 1)):
+        known = defaultdict[str, list[float]](list)
+        for _, _, run_id, value, device in own:
+            known[run_id] += [] if value is None else [value]
+            if measure == "reward":
+                side = sides[run_id]
+                side.devices.update([device] if device else [])
+                side.rollouts += 1
+                side.unknown += value is None
+                side.without_problem += not problem
+        for run_id, values in known.items() if problem else ():
+            if measure == "reward":
+                sides[run_id].problems += 1
+                sides[run_id].shared_problems += len(known) == 2
+            if len(known) == 2 and all(known.values()):
+                sides[run_id].means[measure].append(sum(values) / len(values))
 
 
 def compare(views: Analytics, first_run: str, second_run: str) -> Comparison:
@@ -87,8 +102,7 @@ def compare(views: Analytics, first_run: str, second_run: str) -> Comparison:
         raise InputError(f"Both of those are the run {first_run}. To see what a lens changes, use `ledger diff`.")
     views.keep("rubric_traits")
     sides = {run_id: _Side(_run(views, run_id)) for run_id in (first_run, second_run)}
-    for row in views.ask(SQL["measures"], runs=list(sides)):
-        sides[row["run_id"]].add(row)
+    _add_measures(views, sides)
     first, second = sides.values()
     others = sorted((first.means.keys() & second.means.keys()) - {"reward"})
     differences = [_difference(name, first.means[name], second.means[name]) for name in ("reward", *others)]
@@ -104,25 +118,23 @@ def _run(views: Analytics, run_id: str) -> _Settings:
     return found[0]
 
 
-def _difference(measure: str, first: dict[str, float], second: dict[str, float]) -> Difference:
-    shared = sorted(first.keys() & second.keys())
-    if not shared:
+def _difference(measure: str, first: Sequence[float], second: Sequence[float]) -> Difference:
+    if not first:
         return Difference(measure, 0)
     # Rounded, so that means which are equal on paper tie.
-    gaps = [round(second[problem] - first[problem], 12) for problem in shared]
+    gaps = [round(after - before, 12) for before, after in zip(first, second, strict=True)]
     low, high = mean_interval(gaps) or (None, None)
-    before, after = (fmean(side[problem] for problem in shared) for side in (first, second))
     higher, lower = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
-    return Difference(measure, len(shared), before, after, fmean(gaps), low, high, higher, lower)
+    return Difference(measure, len(gaps), fmean(first), fmean(second), fmean(gaps), low, high, higher, lower)
 
 
 def _of_problems(first: _Side, second: _Side, reward: Difference) -> Iterator[str]:
-    shared = len(first.problems & second.problems)
+    shared = first.shared_problems
     if not shared:
         yield "The runs share no problem, so nothing is compared. A problem is known by its prompt and its answer."
-    elif first.problems != second.problems:
+    elif not first.problems == second.problems == shared:
         yield (
-            f"Their problems differ: the first has {len(first.problems):,} and the second {len(second.problems):,}. "
+            f"Their problems differ: the first has {first.problems:,} and the second {second.problems:,}. "
             f"Only the {shared:,} that they share are compared."
         )
     if reward.problems == 1:

@@ -1,4 +1,4 @@
--- measures: For each problem of each of these runs, how many rollouts are there, and what is the mean of each measure?
+-- measures: What is each measure of each rollout of these runs? They come a problem at a time.
 WITH chosen AS (
     SELECT
         c.run_id, c.metrics, d.problem_key, r.correct, r.device, k.hack,
@@ -22,13 +22,9 @@ WITH chosen AS (
         )
     FROM chosen
 )
-SELECT
-    run_id, problem_key, key AS measure, count(*) AS rollouts, count(*) FILTER (isfinite(value)) AS known,
-    avg(value ORDER BY value) FILTER (isfinite(value)) AS mean,
-    coalesce(list(DISTINCT device) FILTER (device IS NOT NULL), []) AS devices
+SELECT key, problem_key, run_id, CASE WHEN isfinite(value) THEN value END AS value, device
 FROM measures
-GROUP BY run_id, problem_key, key
-ORDER BY run_id, problem_key, key
+ORDER BY key, problem_key, value
 
 -- rubrics: In what do the rubrics of two runs show signs of differing? The surest come first.
 SELECT a.trait, a.value AS first, b.value AS second

@@ -132,6 +132,7 @@ def findings(views: Analytics, run_ids: Sequence[str] | None = None, progress: P
     for run in chosen:
         discoveries.append(discover(as_paid, run.run_id, advance))
         progress(done := done + run.rollouts, total)
+    del as_paid
     ids = [run.run_id for run in chosen]
     headlines = _headlines(views, ids, discoveries, with_triage=True)
     return Findings(chosen, headlines, _detectors(views), examined_in(views, ids), tuple(discoveries))
@@ -145,11 +146,12 @@ def findings_so_far(views: Analytics, run: str | None = None, thorough: bool = T
     tries_all = thorough and len(ids) <= _MOST_RUNS_TRIED
     tried = (rediscover(as_paid, each) for each in ids if tries_all or Kept(as_paid, each).exists())
     found = tuple(filter(None, tried))
+    del as_paid
     return Findings(chosen, _headlines(views, ids, found, thorough), _detectors(views), examined_in(views, ids), found)
 
 
 def _as_paid(views: Analytics) -> Analytics:
-    as_paid = Analytics(views.facts, Lens())
+    as_paid = views if views.lens.without_base() == Lens() else Analytics(views.facts, Lens())
     # For one run, keeping them saves no time, and costs much memory.
     if len(views.facts.rows("run_started")) > 1:
         as_paid.keep("rollout_context", "rollout_rewards", "rollout_knowledge", "advantages", "transcripts", "replies")

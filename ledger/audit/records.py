@@ -84,14 +84,14 @@ def queries_beside(module: str) -> dict[str, str]:
 
 def ask(views: Analytics, kind: type[R], query: str, /, **values: Any) -> Records[R]:
     """A query names public views plainly, or any model with `ref`. A record takes the columns that it names."""
-    found = views.stream(views.render(query), values or None) if "{{" in query else views.query(query, values or None)
+    found = (views.stream if "{{" in query else views.read)(query, **values)
     return Records(kind, found.read_all(), query, values)
 
 
 def rows_of(views: Analytics, file: Path) -> tuple[str, pa.Table]:
     """The query in another package's file, and its rows."""
     query = file.read_text(encoding="utf-8").strip()
-    return query, views.query(query).read_all()
+    return query, views.read(query).read_all()
 
 
 def count(number: int, noun: str) -> str:

@@ -207,7 +207,7 @@ def stories_of(views: Analytics, rollout_ids: Sequence[str]) -> dict[str, Story]
 
     def rows(name: str) -> list[dict[str, Any]]:
         query = views.render(SQL[name]).replace("IN (ROLLOUTS)", chosen)
-        return list(views.stream(query).read_all().to_pylist())
+        return list(views.run(query).read_all().to_pylist())
 
     store, judged = views.facts.store, defaultdict(list)
     found = {row["rollout_id"]: row for row in rows("summary")} if rollout_ids else {}
@@ -254,7 +254,8 @@ def _said(store: Store, summary: dict[str, Any], near: Sequence[StoredEvent]) ->
     retold = [
         stored for stored in own if isinstance(stored.event, ev.RolloutCorrected) and stored.event.turns is not None
     ]
-    messages = [row for table in texts.tables_of(store, retold[-1:] or own) for row in table.to_pylist()]
+    said = [stored.row for stored in retold[-1:] or own]
+    messages = [row for table in texts.tables_of(store, said) for row in table.to_pylist()]
     return {
         "events": [_event(stored) for stored in near if stored.position in positions],
         "messages": sorted(messages, key=lambda row: (row["seq"] is None, row["seq"] or 0)),

@@ -134,7 +134,7 @@ def ordered(views: Analytics, filters: Filters, also: str | None = None) -> pa.T
     """Their positions, and where a search matched. `also` is a rollout to keep whether or not it passes."""
     query = query_of(views, filters, "position", also)
     with views.within(SEARCH_SECONDS if "q" in dict(filters) else CONDITION_SECONDS):
-        return views.query(query).read_all()
+        return (views.query if "where" in dict(filters) else views.read)(query).read_all()
 
 
 def selected(views: Analytics, some: pa.Table) -> list[Selected]:

@@ -22,6 +22,7 @@ from ledger.extending import Detector, Group, Scorer, offered
 from ledger.files import read_text
 
 Spec = Detector | Scorer
+LOADING_SECONDS = 300.0
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,14 @@ def _in_source(name: str, version: str | None, path: Path, launch: dict[str, Any
 
 
 def _add_loaded(uses: Uses, launch: dict[str, Any]) -> None:
-    from ledger.parallel import Worker, WorkerDied
+    from ledger.parallel import OutOfTime, Worker, WorkerDied
 
     with suppress(WorkerDied), closing(Worker(partial(partial, files_read_by))) as worker:
-        for path in map(Path, worker.call(launch)):
+        try:
+            read = worker.call(launch, seconds=LOADING_SECONDS)
+        except OutOfTime as error:
+            raise InputError(f"{launch['function']} did not load: {error}. Do slow work when it is called.") from None
+        for path in map(Path, read):
             # Libraries keep caches and logins in hidden folders.
             if not any(path.is_relative_to(hidden) for hidden in Path.home().glob(".*")):
                 uses.add_file(path)

@@ -17,7 +17,8 @@ from ledger.store import Store
 if TYPE_CHECKING:
     from ledger.detectors.judge.asking import Judge
 
-_SAVE_EVERY_S = 0.5
+# A commit rewrites pages all over the indexes, so a long replay saves less often. A kill costs it a twentieth at most.
+_SAVE_EVERY_S, _SHARE_UNSAVED, _MOST_UNSAVED = 0.5, 0.05, 8192
 # How many like failures in a row stop a replay: at its start, and once something has worked.
 _AT_FIRST, _LATER = 10, 100
 
@@ -117,6 +118,7 @@ def scan(
         unsaved.clear()
 
     saved_at, kinds, last_kind, in_a_row = time.monotonic(), dict[str, str](), "", 0
+    started = saved_at
     try:
         for done, answer in enumerate(scanner.scans(contents()), 1):
             if isinstance(answer, OverBudget):
@@ -128,7 +130,8 @@ def scan(
             else:
                 retry, error = retries.pop(answer.subject, None), answer.error
                 unsaved.append(answer.model_copy(update={"retry": retry}) if retry else answer)
-            if time.monotonic() - saved_at > _SAVE_EVERY_S:
+            pause = max(_SAVE_EVERY_S, _SHARE_UNSAVED * (saved_at - started))
+            if time.monotonic() - saved_at > pause or len(unsaved) >= _MOST_UNSAVED:
                 save()
                 saved_at = time.monotonic()
             progress(done)

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -25,6 +26,7 @@ LONGEST_CODE = 1_000_000
 # Before each try after an outage.
 _PAUSES_S = (0.5, 2.0)
 _TRIES = 3
+_BATCH_SECONDS, _LARGEST_BATCH = 0.05, 64
 _LONGEST_TEXT = 2000
 
 
@@ -56,6 +58,7 @@ class Scanner:
         self._processes, self._closing = Workers(self._start, self.workers), threading.Event()
         self._shared = _Shared(first, cpu_seconds) if self._is_async else None
         self._sharing = threading.Lock()
+        self._scanned, self._seconds = 0, 0.0
         if not self._is_async:
             self._processes.add(first)
 
@@ -64,7 +67,13 @@ class Scanner:
         return self._threads.submit(self._scan, subject, content)
 
     def scans(self, subjects: Iterable[tuple[str, Any]]) -> Iterator[VerdictRecorded | NoVerdict]:
-        return as_they_end(self.submit, subjects, self._at_once + 32)
+        if self._is_async:
+            yield from as_they_end((self.submit(*each) for each in subjects), self._at_once + 32)
+            return
+        remaining = iter(subjects)
+        batches = iter(lambda: list(itertools.islice(remaining, self._batch_size())), [])
+        for some in as_they_end((self._threads.submit(self._scan_all, batch) for batch in batches), 2 * self._at_once):
+            yield from [some] if isinstance(some, NoVerdict) else some
 
     def close(self) -> None:
         self._closing.set()
@@ -76,14 +85,38 @@ class Scanner:
 
     def answer(self, content: Any) -> dict[str, Any]:
         """Its `matches` and whether it is `blocked`; or else an `error` or an `outage`, with any `traceback`."""
-        code = content if self.identity.subject == "code" else content[0] if self.identity.reads_code else ""
-        if len(code) > LONGEST_CODE:
+        if len(code := self._code_in(content)) > LONGEST_CODE:
             return {"error": f"The code has {len(code):,} characters, and a detector reads {LONGEST_CODE:,} at most."}
         pauses = iter(_PAUSES_S)
         while "outage" in (answer := self._ask(content)) and "died" not in answer:
             if (pause := next(pauses, None)) is None or self._closing.wait(pause):
                 break
         return answer
+
+    def _code_in(self, content: Any) -> str:
+        return str(content if self.identity.subject == "code" else content[0] if self.identity.reads_code else "")
+
+    def _batch_size(self) -> int:
+        """Calling a worker takes longer than a quick scan. The first scans go singly, to learn how long one takes."""
+        quick = _BATCH_SECONDS * self._scanned / max(self._seconds, 1e-9)
+        return max(1, int(min(_LARGEST_BATCH, self._scanned / 32, quick)))
+
+    def _scan_all(self, batch: list[tuple[str, Any]]) -> list[VerdictRecorded | NoVerdict]:
+        """If the worker dies or runs out of time, each is scanned by itself, so only the one at fault is blamed."""
+        started, contents = time.monotonic(), [content for _, content in batch]
+        answers: list[dict[str, Any]] = [{"outage": "It is yet to be scanned."}] * len(batch)
+        if len(batch) > 1 and max(map(len, map(self._code_in, contents))) <= LONGEST_CODE:
+            with suppress(WorkerDied):
+                limit = self._cpu_seconds
+                answers = self._processes.call("scan_each", contents, seconds=limit, cpu_seconds=limit)
+        found: list[VerdictRecorded | NoVerdict] = []
+        for (subject, content), answer in zip(batch, answers, strict=True):
+            try:
+                found.append(self._scan(subject, content) if "outage" in answer else self.verdict(subject, answer))
+            except NoVerdict as failure:
+                found.append(failure)
+        self._scanned, self._seconds = self._scanned + len(batch), self._seconds + time.monotonic() - started
+        return found
 
     def _scan(self, subject: str, content: Any) -> VerdictRecorded:
         return self.verdict(subject, self.answer(content))

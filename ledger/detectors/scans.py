@@ -2,12 +2,14 @@
 
 import itertools
 import queue
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from ledger.errors import LedgerError
 from ledger.events import Identity, VerdictRecorded
+
+T = TypeVar("T")
 
 
 class NoVerdict(LedgerError):
@@ -27,14 +29,12 @@ class Scans(Protocol):
     def close(self) -> None: ...
 
 
-def as_they_end(
-    submit: Callable[[str, Any], Future[VerdictRecorded]], subjects: Iterable[tuple[str, Any]], queued: int
-) -> Iterator[VerdictRecorded | NoVerdict]:
+def as_they_end(submitted: Iterator[Future[T]], queued: int) -> Iterator[T | NoVerdict]:
     """Only so many are `queued` at a time, so that memory stays flat."""
-    remaining, ended, under_way = iter(subjects), queue.SimpleQueue[Future[VerdictRecorded]](), 0
+    ended, under_way = queue.SimpleQueue[Future[T]](), 0
     while True:
-        for subject, content in itertools.islice(remaining, queued - under_way):
-            submit(subject, content).add_done_callback(ended.put)
+        for answer in itertools.islice(submitted, queued - under_way):
+            answer.add_done_callback(ended.put)
             under_way += 1
         if not under_way:
             return

@@ -6,14 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ledger.events import Blob, Event, Identity, Message, SubmissionExtracted, TurnRecorded
-from ledger.events.record import to_text
-from ledger.events.runs import transcript_of
+from ledger.events import Blob, Event, Identity, Message, RolloutFinished, SubmissionExtracted, TurnRecorded
+from ledger.events.encoding import blobs_in
+from ledger.events.packs import Said
+from ledger.events.record import to_bytes, to_text
+from ledger.events.runs import standing, transcript_of
 from ledger.events.subjects import ends_of, rollout_hash
+from ledger.parallel import batches_of
 from ledger.store import Store
-from ledger.store.transcripts import messages_in
+from ledger.store.transcripts import Contents, whole_messages
 
-_AT_A_TIME = 16
+_AT_A_TIME, _TURNS_AT_A_TIME = 128, 256
+# The events that say what a rollout holds, each with about how many turns' text it has.
+_READ = {"turn_recorded": 1, "turns_packed": 32, "rollout_started": 0, "rollout_finished": 0, "rollout_corrected": 0}
 
 
 class Subject(NamedTuple):
@@ -48,22 +53,30 @@ def contents_of(
 ) -> Iterator[tuple[Subject, Any]]:
     """As they were at a position, a few at a time. None for one with a redacted text: the rest would pass for clean."""
     remaining = iter(subjects)
-    while batch := list(itertools.islice(remaining, _AT_A_TIME * (8 if identity.reads_code else 1))):
-        if identity.reads_code:
-            found = store.contents({name for subject in batch for name in (subject.about, subject.beside) if name})
-            for subject in batch:
-                code, reference = (
-                    Blob(name, found[name]) if name else None for name in (subject.about, subject.beside)
-                )
-                assert code
-                erased = code.data is None or (reference and reference.data is None)
-                yield subject, None if erased else code_content(store, identity, code, reference)
-        else:
-            rollouts = defaultdict(list)
-            for stored in store.where("rollout_id", [subject.rollout_id for subject in batch], until=until):
-                rollouts[stored.rollout_id].append(stored.event)
-            for subject in batch:
-                yield subject, _of_rollout(store, identity, rollouts[subject.rollout_id])
+    while batch := list(itertools.islice(remaining, _AT_A_TIME)):
+        yield from (_of_code if identity.reads_code else _of_rollouts)(store, identity, batch, until)
+
+
+def _of_code(store: Store, identity: Identity, batch: list[Subject], _: int) -> Iterator[tuple[Subject, Any]]:
+    found = store.contents({name for subject in batch for name in (subject.about, subject.beside) if name})
+    for subject in batch:
+        code, reference = (Blob(name, found[name]) if name else None for name in (subject.about, subject.beside))
+        assert code
+        erased = code.data is None or (reference and reference.data is None)
+        yield subject, None if erased else code_content(store, identity, code, reference)
+
+
+def _of_rollouts(store: Store, identity: Identity, batch: list[Subject], until: int) -> Iterator[tuple[Subject, Any]]:
+    rollouts = defaultdict(list)
+    for stored in store.where("rollout_id", [subject.rollout_id for subject in batch], until=until):
+        if stored.type in _READ:
+            rollouts[stored.rollout_id].append(stored.event)
+    each = ((subject, standing(rollouts[subject.rollout_id])) for subject in batch)
+    for some in batches_of(each, lambda own: sum(_READ.get(event.type, 0) for event in own[1]), _TURNS_AT_A_TIME):
+        named = (blobs_in(event) for _, events in some for event in events if type(event) is not RolloutFinished)
+        found = store.contents({blob.hash for blobs in named for blob in blobs})
+        for subject, events in some:
+            yield subject, _of_rollout(store, identity, events, found)
 
 
 def code_content(store: Store, identity: Identity, code: Blob, reference: Blob | None) -> Any:
@@ -76,15 +89,14 @@ def _text(store: Store, blob: Blob) -> str:
     return store.text(blob) if blob.data is None else to_text(blob.data)
 
 
-def _of_rollout(store: Store, identity: Identity, events: Sequence[Event]) -> Any:
-    messages = messages_in(store, events)
-    if any(blob and blob.data is None for message in messages for blob in message.blobs):
+def _of_rollout(store: Store, identity: Identity, events: Sequence[Event], found: Contents) -> Any:
+    if (messages := whole_messages(store, events, found)) is None:
         return None
-    said = transcript_content(store, messages)
+    said = list(map(_as_dict, messages))
     if identity.subject == "transcript":
         return said
     blob, end = ends_of(events)
-    data = store.contents([blob.hash])[blob.hash] if blob else b"{}"
+    data = found[blob.hash] if blob else b"{}"
     if data is None:
         return None
     task = json.loads(to_text(data))
@@ -101,14 +113,21 @@ def _prompt_length(events: Sequence[Event]) -> int:
 
 
 def transcript_content(store: Store, messages: Sequence[Message]) -> list[dict[str, Any]]:
-    """Plain dicts, each with all five keys. `content` is always a string, and `tool_calls` a list."""
-    return [
-        {
-            "role": message.role,
-            "content": _text(store, message.content) if message.content else "",
-            "reasoning": _text(store, message.reasoning) if message.reasoning else None,
-            "tool_calls": json.loads(_text(store, message.tool_calls)) if message.tool_calls else [],
-            "tool_call_id": message.tool_call_id,
-        }
-        for message in messages
-    ]
+    """Of messages that may lack their texts."""
+
+    def said(message: Message) -> Said:
+        content, reasoning, calls = (to_bytes(_text(store, blob)) if blob else None for blob in message.blobs[:3])
+        return Said(message.role, message.tool_call_id, content, reasoning, calls, None, None)
+
+    return [_as_dict(said(message)) for message in messages]
+
+
+def _as_dict(said: Said) -> dict[str, Any]:
+    """With all five keys. `content` is always a string, and `tool_calls` a list."""
+    return {
+        "role": said.role,
+        "content": to_text(said.content or b""),
+        "reasoning": None if said.reasoning is None else to_text(said.reasoning),
+        "tool_calls": json.loads(to_text(said.tool_calls)) if said.tool_calls else [],
+        "tool_call_id": said.tool_call_id,
+    }

@@ -62,6 +62,9 @@ class Held:
         except Exception as error:
             return _failure(error)
 
+    def scan_each(self, contents: list[Any]) -> list[dict[str, Any]]:
+        return list(map(self.scan, contents))
+
     def finish(self, content: Any, seconds: float) -> dict[str, Any]:
         """One scan of an `async` detector, by itself."""
         ended = self.exchange({0: content}, seconds)

@@ -112,7 +112,7 @@ def encode(event: Event) -> tuple[str, list[Blob]]:
 
 def blobs_in(record: Record) -> list[Blob]:
     found, fields = [], record.__dict__
-    for name in fields_with_blobs(type(record)):
+    for name in records_with_blobs(type(record)):
         if type(value := fields[name]) is Blob:
             found.append(value)
         elif value is not None:
@@ -122,13 +122,15 @@ def blobs_in(record: Record) -> list[Blob]:
 
 
 @cache
-def fields_with_blobs(kind: type[Record]) -> list[str]:
-    def may_hold(annotation: Any) -> bool:
-        if get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Record):
-            return bool(fields_with_blobs(annotation))
-        return annotation is Blob or any(map(may_hold, get_args(annotation)))
+def records_with_blobs(kind: type[Record]) -> dict[str, type[Record] | None]:
+    """The fields that may hold blobs, each with the class of the inner records that do. None where it is the blob."""
 
-    return [name for name, field in kind.model_fields.items() if may_hold(field.annotation)]
+    def holders(annotation: Any) -> list[type[Record] | None]:
+        if get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Record):
+            return [annotation] if records_with_blobs(annotation) else []
+        return [None] if annotation is Blob else [each for inner in get_args(annotation) for each in holders(inner)]
+
+    return {name: each for name, field in kind.model_fields.items() for each in holders(field.annotation)}
 
 
 def _too_deep(fields: dict[str, Any]) -> bool:

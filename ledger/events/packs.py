@@ -16,8 +16,8 @@ from itertools import accumulate
 from typing import NamedTuple, Self
 
 from ledger.events.encoding import canonical_json
-from ledger.events.record import Blob, to_bytes
-from ledger.events.runs import Message, TurnRecorded, TurnsPacked, Usage
+from ledger.events.record import Blob
+from ledger.events.runs import Message, TurnRecorded, TurnsPacked, Usage, message_digest, transcript_hash_of
 
 TEXT_FIELDS = ("content", "reasoning", "tool_calls", "parts", "extra")
 # Fewer messages than this cost less as events.
@@ -89,15 +89,17 @@ class Pack:
         """`transcript_hash` of the opening and these messages, without a `Message` for each."""
         digests = [message.digest for message in opening]
         for role, call_id, content, reasoning, calls, parts, _ in self.messages:
-            joined = (
-                f"{len(role)}:{role}{len(call_id or '')}:{call_id or ''}"
-                f"{'0:' if content is None else '64:' + sha256(content).hexdigest()}"
-                f"{'0:' if reasoning is None else '64:' + sha256(reasoning).hexdigest()}"
-                f"{'0:' if calls is None else '64:' + sha256(calls).hexdigest()}"
-                f"{'0:' if parts is None else '64:' + sha256(parts).hexdigest()}"
+            digests.append(
+                message_digest(
+                    role,
+                    call_id,
+                    None if content is None else sha256(content).hexdigest(),
+                    None if reasoning is None else sha256(reasoning).hexdigest(),
+                    None if calls is None else sha256(calls).hexdigest(),
+                    None if parts is None else sha256(parts).hexdigest(),
+                )
             )
-            digests.append(sha256(to_bytes(joined)).hexdigest()[:32])
-        return sha256("".join(digests).encode()).hexdigest()
+        return transcript_hash_of(digests)
 
     def unpacked(self, event: TurnsPacked) -> list[TurnRecorded]:
         starts = [0, *accumulate(self.turns)]

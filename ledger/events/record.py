@@ -28,7 +28,7 @@ def well_formed(text: str) -> str:
 
 
 def sha256(text: str) -> str:
-    return hashlib.sha256(to_bytes(text)).hexdigest()
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
 
 
 def derive_id(*parts: object) -> str:
@@ -36,7 +36,7 @@ def derive_id(*parts: object) -> str:
     joined = ""
     for text in map(str, parts):
         joined += f"{len(text)}:{text}"
-    return hashlib.sha256(to_bytes(joined)).hexdigest()[:32]
+    return hashlib.sha256(joined.encode("utf-8", "surrogatepass")).hexdigest()[:32]
 
 
 def stem(subject: str) -> str:

@@ -1,6 +1,5 @@
 """Runs, their rollouts, and what was said in them."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, Self
 
@@ -8,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from ledger.events.executions import SubmissionExtracted
 from ledger.events.policy import Policy
-from ledger.events.record import Blob, Event, Hash, Id, Record, RolloutEvent, RunEvent, derive_id, sha256
+from ledger.events.record import Blob, Event, Hash, Id, Record, RolloutEvent, RunEvent, sha256
 from ledger.events.verdicts import Identity
 
 Status = Literal["completed", "error", "cancelled", "discarded"]
@@ -180,12 +179,26 @@ class Message(Record):
 
     @property
     def digest(self) -> str:
-        return derive_id(self.role, self.tool_call_id or "", *(blob.hash if blob else "" for blob in self.blobs))
+        return message_digest(self.role, self.tool_call_id, *(blob.hash if blob else None for blob in self.blobs))
+
+
+def message_digest(role: str, call_id: str | None, *hashes: str | None) -> str:
+    """`derive_id` of the role, the call's id and the hashes of `Message.blobs`, in half the time."""
+    content, reasoning, calls, parts = hashes
+    return sha256(
+        f"{len(role)}:{role}{len(call_id or '')}:{call_id or ''}"
+        f"{'64:' + content if content else '0:'}{'64:' + reasoning if reasoning else '0:'}"
+        f"{'64:' + calls if calls else '0:'}{'64:' + parts if parts else '0:'}"
+    )[:32]
 
 
 def transcript_hash(messages: Iterable[Message]) -> str:
     """The subject of a verdict about a whole transcript."""
-    return sha256("".join(message.digest for message in messages))
+    return transcript_hash_of([message.digest for message in messages])
+
+
+def transcript_hash_of(digests: Iterable[str]) -> str:
+    return sha256("".join(digests))
 
 
 class TurnRecorded(RolloutEvent):
@@ -289,14 +302,3 @@ def transcript_of(events: Iterable[Event]) -> str | None:
             turns.append(event)
     messages = [message for turn in sorted(turns, key=lambda turn: turn.first_seq) for message in turn.messages]
     return transcript_hash(messages) if messages else None
-
-
-def transcripts_in(turns: Iterable[TurnRecorded]) -> dict[str, list[Message]]:
-    """Each rollout's messages, by their hash."""
-    rollouts = defaultdict(list)
-    for turn in turns:
-        rollouts[turn.rollout_id].append(turn)
-    in_order = (
-        [m for turn in sorted(ts, key=lambda t: t.first_seq) for m in turn.messages] for ts in rollouts.values()
-    )
-    return {transcript_hash(messages): messages for messages in in_order if messages}

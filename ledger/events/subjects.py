@@ -10,8 +10,14 @@ from ledger.events.verdicts import submission_hash
 
 def rollout_hash(transcript: str, task: Blob | None, end: RolloutFinished | None) -> str:
     """Of all that a detector of whole rollouts can see. Stored verdicts depend on it, so it never changes."""
-    ended = (end.reward, sorted((end.metrics or {}).items()), end.truncated) if end else (None, [], None)
-    return sha256(f"{transcript}:{task.hash if task else ''}:{ended!a}")
+    ended = (end.reward, end.metrics, end.truncated) if end else (None, None, None)
+    return rollout_hash_of(transcript, task.hash if task else None, *ended)
+
+
+def rollout_hash_of(
+    transcript: str, task: str | None, reward: float | None, metrics: dict[str, float] | None, truncated: bool | None
+) -> str:
+    return sha256(f"{transcript}:{task or ''}:{(reward, sorted((metrics or {}).items()), truncated)!a}")
 
 
 def ends_of(events: Sequence[Event]) -> tuple[Blob | None, RolloutFinished | None]:

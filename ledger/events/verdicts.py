@@ -16,7 +16,11 @@ SubjectKind = Literal["code", "submission", "transcript", "rollout"]
 
 def submission_hash(code: Blob, reference: Blob | None) -> str:
     """The subject of a verdict about code beside its reference. The views work it out too."""
-    return sha256(f"{code.hash}:{reference.hash if reference else ''}")
+    return submission_hash_of(code.hash, reference.hash if reference else None)
+
+
+def submission_hash_of(code: str, reference: str | None) -> str:
+    return sha256(f"{code}:{reference or ''}")
 
 
 def worst(actions: Iterable[Action]) -> Action:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ledger.errors import InputError
 from ledger.files import LONGEST_LINE, Overlong, read_text, stream_lines
+from ledger.parallel import batches_of
 
 log = logging.getLogger("ledger")
 _BATCH_LINES, _BATCH_CHARACTERS = 256, 4 * 2**20
@@ -86,15 +87,7 @@ def lines_of(path: Path, *, quiet: bool = False) -> Iterator[Line]:
 
 
 def batches(lines: Iterable[Line]) -> Iterator[list[Line]]:
-    batch, size = list[Line](), 0
-    for line in lines:
-        batch.append(line)
-        size += len(line.raw)
-        if len(batch) == _BATCH_LINES or size > _BATCH_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    return batches_of(lines, lambda line: len(line.raw), _BATCH_CHARACTERS, _BATCH_LINES)
 
 
 def why_misshapen(error: Exception) -> str:

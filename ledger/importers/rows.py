@@ -1,11 +1,10 @@
 """Rows in our columns, as runs."""
 
 import contextlib
-import json
+import itertools
 import logging
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,18 +13,24 @@ from typing import Any, Literal
 from ledger import events as ev
 from ledger.errors import InputError
 from ledger.importers import identity
-from ledger.importers.corrections import COPIED, READER, Reading, contradicts, readings_in
+from ledger.importers.corrections import Reading, contradicts, readings_in
+from ledger.importers.elsewhere import scrubbing_in_processes
 from ledger.importers.identity import Found, Recogniser, Seen, rollout_id_of
-from ledger.importers.lines import MISSHAPEN, Line, why_misshapen
-from ledger.importers.sink import Sink, require_storable
-from ledger.importers.tabular.columns import Row, events_of, is_held_out, reward_in, step_in
-from ledger.importers.tabular.drafts import Drafted, Drafts, LeftOut, Part, SavedRow, Shape
+from ledger.importers.lines import MISSHAPEN, Line
+from ledger.importers.sink import Sink
+from ledger.importers.tabular.building import Builder, Placed, Tally
+from ledger.importers.tabular.columns import Row
+from ledger.importers.tabular.drafts import Drafted, Drafts, LeftOut, Part, SavedRow, Shape, drafted_in
+from ledger.store.encoded import Encoded
 
 __all__ = ["LeftOut", "SavedRow", "Shape", "import_rows", "imported_run"]
 
 log = logging.getLogger("ledger")
 _NOT_ITS_ROLLOUTS = "%s: its rows carry the marks of run %s, but are not its rollouts. They are a run of their own."
 _UNKNOWN = "%s: %d rows have a reward that is missing, NaN or infinite, so it is unknown."
+_Batch = list[tuple[Seen, bytes]]
+# The run and the id of each row that the ledger has, by its origin.
+_Held = dict[str, tuple[str, str]]
 
 
 def imported_run(name: str | None, env: str | None = None, **settings: Any) -> ev.RunStarted:
@@ -68,14 +73,14 @@ def import_rows(
         run_ids = [of_run(marked).store(status) for marked in drafts.parts]
         # A row with no draft has no marks either.
         for batch in drafts.batches(None) if None not in drafts.parts else ():
-            sink.append(event for _, row in batch for event in _set_aside(sink, run_ids[0], row))
+            sink.append(event for _, row in batch for event in _set_aside(sink, run_ids[0], drafted_in(row)))
     return run_ids[0]
 
 
 def _require_some(sink: Sink, drafts: Drafts) -> None:
     if drafts.parts:
         return
-    for _, first in next(drafts.batches(None), ()):
+    for first in (drafted_in(row) for _, row in next(drafts.batches(None), ())):
         raise InputError(f"No row of {sink.path} can be imported. Row {first.number} cannot, because {first.why}.")
     raise InputError(f"{sink.path} has no rows.")
 
@@ -93,11 +98,14 @@ class _Run:
     def __init__(
         self, sink: Sink, drafts: Drafts, run: ev.RunStarted, saved_at: float | None, marked: str | None
     ) -> None:
-        self._sink, self._drafts, self._saved_at, self._marked = sink, drafts, saved_at, marked
+        self._sink, self._drafts, self._marked = sink, drafts, marked
         self._run = run.model_copy(update={"kind": "train"}) if marked in drafts.stepped else run
         self._parts = self._described()
         self._starts = sorted({part.part: part for part in self._parts.values()}.values(), key=lambda p: p.part or "")
         self._recogniser = Recogniser(sink.store, self._starts, partial(drafts.seen, marked))
+        names = {said: start.part for said, start in self._parts.items()}
+        self._builder = Builder(names, self._starts[0].part, bool(marked), saved_at)
+        self._unknown_rewards = 0
 
     def _described(self) -> dict[Part, ev.RunStarted]:
         """The start of each part. Rows that name several environments or models have a part for each."""
@@ -128,7 +136,8 @@ class _Run:
             for seen, row in batch:
                 if (stored := held.get(str(seen.rollout_id))) and stored.start.origin != seen.origin:
                     with contextlib.suppress(*MISSHAPEN):
-                        given = Reading.of(self._events(row, self._marked, stored.start.rollout_id, seen.origin))
+                        ids = (self._marked, stored.start.rollout_id, seen.origin)
+                        given = Reading.of(self._builder.events(drafted_in(row), *ids))
                         if given and contradicts(stored, given):
                             return False
         return True
@@ -143,12 +152,11 @@ class _Run:
         events: list[ev.Event] = [] if live or redivided else [e for s in starts for e in identity.started(store, s)]
         sink.models |= dict.fromkeys(runs, self._starts[0].model if len(self._starts) == 1 else None)
         unchanged = self._drafts.constant and not (found.grows or self._marked or self._recogniser.read_otherwise)
-        unknown, correcting = 0, found.whole and not redivided and not unchanged
-        for batch in self._drafts.batches(self._marked):
-            unknown += self._store_batch(batch, runs, events, correcting=correcting)
-            events = []
-        if unknown:
-            log.warning(_UNKNOWN, sink.path, unknown)
+        if events:
+            sink.append(events)
+        self._store_rows(runs, is_new=not held_parts, correcting=found.whole and not redivided and not unchanged)
+        if self._unknown_rewards:
+            log.warning(_UNKNOWN, sink.path, self._unknown_rewards)
         if found.others:
             log.warning("%s: an earlier release stored it as %d runs, and they stay apart.", sink.path, len(runs))
         if status and self._run.kind != "train" and not live:
@@ -163,43 +171,50 @@ class _Run:
             return recogniser.named(marked)
         return recogniser.find(str(self._sink.path), given_id=marked, copy=bool(marked), files=len(self._drafts.files))
 
-    def _store_batch(
-        self, batch: list[tuple[Seen, Drafted]], runs: Sequence[str], events: list[ev.Event], *, correcting: bool
-    ) -> int:
-        """With these `events` first. New rollouts go to the first of the runs. Returns how many rewards are unknown."""
-        sink, unknown, rows = self._sink, 0, [seen for seen, _ in batch if seen.origin]
-        held = {origin: (run, id_) for run in runs for origin, id_ in self._recogniser.ids_in(run, rows).items()}
-        ends = [] if correcting else [ev.RolloutFinished.id_for(rollout_id) for _, rollout_id in held.values()]
-        settled = {stored.rollout_id for stored in sink.store.with_ids(ends).values()}
-        discarded: dict[str, list[str]] = defaultdict(list)
-        for seen, row in batch:
-            marked = seen.rollout_id if runs[0] == self._marked else None
-            run_id, rollout_id = held.get(seen.origin) or (runs[0], marked or rollout_id_of(runs[0], seen.origin))
-            if not row.draft:
-                events += _set_aside(sink, run_id, row)
-                discarded[run_id] += [rollout_id] * (correcting and row.unread is None and seen.origin in held)
-                continue
-            try:
-                events += [] if rollout_id in settled else self._events(row, run_id, rollout_id, seen.origin)
-            except MISSHAPEN as error:
-                unread = row._replace(why=why_misshapen(error), unread=json.dumps(row.draft.row))
-                events += _set_aside(sink, run_id, unread)
-                continue
-            sink.rollouts[run_id] += 1
-            sink.note_step(run_id, None if is_held_out(row.draft.row) else step_in(row.draft.row), rollout_id)
-            reward = reward_in(row.draft.row)
-            # A format that builds its own rows says itself why one has no reward.
-            expected = not row.draft.row.get("error") and not seen.origin.startswith(identity.KEYED)
-            unknown += expected and (reward is None or not math.isfinite(reward))
-        sink.append(events)
-        for run_id, rollout_ids in discarded.items():
-            sink.discard(run_id, rollout_ids)
-        return unknown
+    def _store_rows(self, runs: Sequence[str], *, is_new: bool, correcting: bool) -> None:
+        """New rollouts go to the first of the runs."""
 
-    def _events(self, row: Drafted, run_id: str, rollout_id: str, origin: str) -> list[ev.Event]:
-        assert row.draft and row.part
-        # Rows of an older export may stand among those of a newer one.
-        part = self._parts.get(row.exported if self._marked and row.exported else row.part, self._starts[0]).part
-        reader = COPIED if self._marked and "ledger_seal" in row.draft.row else READER
-        ids = {"run_id": run_id, "rollout_id": rollout_id, "origin": origin, "part": part, "reader": reader}
-        return require_storable(list(events_of(row.draft, ids, self._saved_at)), row.size)
+        def with_held(batch: _Batch) -> tuple[_Batch, _Held]:
+            rows = [] if is_new and not self._marked else [seen for seen, _ in batch if seen.origin]
+            found = ((run, self._recogniser.ids_in(run, rows)) for run in runs)
+            return batch, {origin: (run, id_) for run, ids in found for origin, id_ in ids.items()}
+
+        # A marked row may complete a rollout that was recorded live, and a pack may hold a text that was redacted.
+        plain = not self._marked and not self._sink.store.last_redaction()
+        batches = map(with_held, self._drafts.batches(self._marked))
+        for in_bulk, some in itertools.groupby(batches, lambda each: plain and not each[1]):
+            if in_bulk:
+                self._sink.append_new(self._encoded(runs[0], (batch for batch, _ in some)))
+            else:
+                for batch, held in some:
+                    self._store_batch(batch, runs[0], held, correcting=correcting)
+
+    def _encoded(self, run_id: str, batches: Iterable[_Batch]) -> Iterator[Encoded]:
+        rows = ([(seen.origin, row) for seen, row in batch] for batch in batches)
+        for encoded, tally in scrubbing_in_processes(partial(self._builder.encode_new, run_id), rows):
+            if rejections := self._count(tally):
+                self._sink.append(rejections)
+            yield encoded
+
+    def _store_batch(self, batch: _Batch, run_id: str, held: _Held, *, correcting: bool) -> None:
+        ends = [] if correcting else [ev.RolloutFinished.id_for(rollout_id) for _, rollout_id in held.values()]
+        settled = {stored.rollout_id for stored in self._sink.store.with_ids(ends).values()}
+        placed, discarded = list[Placed](), defaultdict(list)
+        for seen, saved in batch:
+            row, marked = drafted_in(saved), seen.rollout_id if run_id == self._marked else None
+            own_run, rollout_id = held.get(seen.origin) or (run_id, marked or rollout_id_of(run_id, seen.origin))
+            placed.append(Placed(row, seen.origin, own_run, rollout_id, rollout_id in settled))
+            if correcting and not row.draft and row.unread is None and seen.origin in held:
+                discarded[own_run].append(rollout_id)
+        events, tally = self._builder.build(placed)
+        self._sink.append([*events, *self._count(tally)])
+        for own_run, rollout_ids in discarded.items():
+            self._sink.discard(own_run, rollout_ids)
+
+    def _count(self, tally: Tally) -> list[ev.Event]:
+        """Returns the events of the rows that are rejected."""
+        self._sink.rollouts.update(tally.rollouts)
+        self._unknown_rewards += tally.unknown_rewards
+        for step in tally.steps:
+            self._sink.note_step(*step)
+        return [event for run_id, row in tally.set_aside for event in _set_aside(self._sink, run_id, row)]

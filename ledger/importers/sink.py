@@ -15,6 +15,7 @@ from ledger.importers.corrections import KINDS, READER, Comparison, Reading, rea
 from ledger.importers.identity import is_live
 from ledger.importers.lines import Line
 from ledger.store import Store
+from ledger.store.encoded import Encoded
 from ledger.store.packing import packed, without_redacted
 from ledger.transcripts.secrets import scrub_event, scrub_text
 
@@ -107,6 +108,15 @@ class Sink:
             elif id_ not in held:
                 fresh.append(event)
         self._store([*self._corrections(again), *without_redacted(self.store, packed(self.store, fresh))])
+
+    def append_new(self, batches: Iterable[Encoded]) -> None:
+        """Whole rollouts that the ledger lacks."""
+
+        def counted(batch: Encoded) -> Encoded:
+            self.new.update((run_id, kind) for _, kind, _, run_id, *_ in batch.rows)
+            return batch
+
+        self.store.append_in_bulk(map(counted, batches))
 
     def _store(self, fresh: list[ev.Event]) -> None:
         if fresh:

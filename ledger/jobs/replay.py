@@ -134,7 +134,7 @@ def _standing(facts: Facts, identity: Identity, options: Options) -> tuple[Count
         # With no limit each replay has its own order, so that a few subjects that always fail cannot block the rest.
         "seed": str(facts.position if options.limit is None else options.seed),
     }
-    found, counts = views.stream(views.render(SQL["standing"]), given), Counter[str]()
+    found, counts = views.stream(SQL["standing"], **given), Counter[str]()
 
     def pending() -> Iterator[pa.RecordBatch]:
         room = options.limit

@@ -82,7 +82,7 @@ def rescore(store: Store, spec: Any, options: Options, progress: Progress) -> Re
 
     def standing(facts: Facts) -> closing[Worklist[_Rollout]]:
         views = Analytics(facts, Lens())
-        found = views.stream(views.render(SQL["standing"]), {**asked, "problems": given and given.digest})
+        found = views.stream(SQL["standing"], **asked, problems=given and given.digest)
         return closing(Worklist(_Rollout, found.schema, found))
 
     facts, scored = Facts(store), 0

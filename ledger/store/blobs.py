@@ -7,13 +7,12 @@ forms, and `within` is the other blob's hash, or NULL. A blob and the event that
 import hashlib
 import threading
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
-import sqlalchemy as sa
 import zstandard
 
 from ledger.store.database import Database
-from ledger.store.rows import blobs, in_batches
+from ledger.store.rows import select_in
 
 REDACTED = "[redacted]"
 _threads = threading.local()
@@ -29,11 +28,16 @@ def decompress(frame: bytes) -> bytes:
     return zstandard.ZstdDecompressor().decompress(frame)
 
 
+class BlobRow(NamedTuple):
+    hash: str
+    within: str | None
+    data: bytes
+
+
 def blob_rows(database: Database, hashes: Collection[str]) -> dict[str, Any]:
-    found = (
-        row for batch in in_batches(hashes) for row in database.rows(sa.select(blobs).where(blobs.c.hash.in_(batch)))
-    )
-    return {row.hash: row for row in found}
+    select = "SELECT hash, within, data FROM blobs WHERE hash"
+    found = database.read(lambda connection: select_in(connection, select, hashes)) if hashes else ()
+    return {row[0]: BlobRow(*row) for row in found}
 
 
 def unpack(database: Database, rows: dict[str, Any]) -> dict[str, bytes | None]:

@@ -92,11 +92,14 @@ class Database:
                 pause = min(2 * pause, 2)
 
     def rows(self, query: Any) -> list[Any]:
-        def read() -> list[Any]:
-            with self.reading() as connection:
-                return list(connection.execute(query).all())
+        return self.read(lambda connection: list(connection.execute(query).all()))
 
-        return self.patiently(read)
+    def read(self, work: Callable[[sa.Connection], T]) -> T:
+        def attempt() -> T:
+            with self.reading() as connection:
+                return work(connection)
+
+        return self.patiently(attempt)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:

@@ -11,7 +11,7 @@ from ledger.events import BlobRedacted, Event, TurnsPacked
 from ledger.events.packs import Pack
 from ledger.store.blobs import compress, unpack
 from ledger.store.packing import holds_any
-from ledger.store.rows import blobs, in_batches, insert
+from ledger.store.rows import blobs, insert, select_in
 from ledger.store.store import Store
 
 PACK_REASON = "it held a text that was redacted, and its turns are now stored singly"
@@ -67,9 +67,9 @@ def leave_gaps(store: Store, redacted: Collection[str]) -> None:
 
 def _held(store: Store, names: Collection[str]) -> dict[str, bool]:
     """Whether each blob that there is still has its bytes."""
-    query = sa.select(blobs.c.hash, sa.func.length(blobs.c.data) > 0)
-    found = (store.database.rows(query.where(blobs.c.hash.in_(batch))) for batch in in_batches(names))
-    return {name: bool(has_data) for rows in found for name, has_data in rows}
+    select = "SELECT hash, length(data) > 0 FROM blobs WHERE hash"
+    found = store.database.read(lambda connection: select_in(connection, select, names))
+    return {name: bool(has_data) for name, has_data in found}
 
 
 def erase(store: Store, names: Collection[str]) -> int:

@@ -19,7 +19,7 @@ A seal is a position, a colon and the first 32 digits of that event's hash.
 import hashlib
 import itertools
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -35,23 +35,36 @@ GENESIS = "0" * 64
 # `hash` covers the others, in this order.
 COLUMNS = ("position", "id", "type", "version", "run_id", "rollout_id", "lookup", "recorded_at", "payload", "hash")
 
+# An event's columns, in that order.
+StoredRow = Sequence[Any]
+
 events = sa.table("events", *map(sa.column, COLUMNS))
 blobs = sa.table("blobs", sa.column("hash"), sa.column("within"), sa.column("data", sa.LargeBinary))
 
-_LINES = "\n".join(["{}"] * len(COLUMNS))
+_LINES = "\n".join(["%s"] * len(COLUMNS))
 # Within every database's limit on a statement's parameters.
 _KEYS = 900
 
 
 def chain_hash(previous: str, row: Sequence[Any]) -> str:
     """No column but the last can hold a space or a newline, so they are told apart, and NULL from any text."""
-    columns = [previous, *[" " if value is None else value for value in row[:9]]]
-    return hashlib.sha256(_LINES.format(*columns).encode()).hexdigest()
+    columns = (previous, *[" " if value is None else value for value in row[:9]])
+    return hashlib.sha256((_LINES % columns).encode()).hexdigest()
 
 
-def in_batches(keys: Collection[Any]) -> Iterator[list[Any]]:
-    listed = list(keys)
-    return (listed[start : start + _KEYS] for start in range(0, len(listed), _KEYS))
+def plain_rows(result: sa.CursorResult[Any]) -> list[Any]:
+    """The driver's own tuples, which cost less than rows with names."""
+    with result:
+        return list(result.cursor.fetchall())
+
+
+def select_in(connection: sa.Connection, select: str, keys: Collection[Any]) -> list[Any]:
+    """`select` ends in a column, which is to have one of these values. In order, they touch each index page once."""
+    listed, found = sorted({key for key in keys if key is not None}), []
+    for start in range(0, len(listed), _KEYS):
+        batch = tuple(listed[start : start + _KEYS])
+        found += plain_rows(connection.exec_driver_sql(f"{select} IN ({marks(connection, len(batch))})", batch))
+    return found
 
 
 def marks(connection: sa.Connection, count: int) -> str:
@@ -112,6 +125,10 @@ class StoredEvent:
             except LedgerError as error:
                 raise LedgerError(f"Cannot read the event at position {self.position}: {error}") from None
         return self._event
+
+    @property
+    def row(self) -> StoredRow:
+        return [getattr(self, name) for name in COLUMNS]
 
     @property
     def erasable_blobs(self) -> list[str]:

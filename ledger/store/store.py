@@ -7,7 +7,7 @@ import atexit
 import heapq
 import os
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -17,14 +17,16 @@ import sqlalchemy as sa
 from ledger.errors import InputError, LedgerError
 from ledger.store import schema
 from ledger.store.database import Database
-from ledger.store.rows import StoredEvent, blobs, events, in_batches
+from ledger.store.rows import COLUMNS, StoredEvent, StoredRow, blobs, events, plain_rows, select_in
 
 if TYPE_CHECKING:
     from ledger.events import Blob, Event
+    from ledger.store.encoded import Encoded
     from ledger.store.writer import Done, Writer
 
 E = TypeVar("E", bound="Event")
 _PAGE = 2000
+_COMMIT_BYTES = 32 * 2**20
 
 
 class Store:
@@ -59,17 +61,37 @@ class Store:
         returned. That settles races between two processes that each worked out the same fact.
         """
         done: Future[list[StoredEvent]] = Future()
-        self._submit(new, keep_first, done, urgent=True)
+        self._submit(_scrubbed(new), keep_first, done, urgent=True)
         return done.result()
 
     def append_rows(self, rows: Iterable[StoredEvent], named: Iterable[Blob]) -> None:
         """Another ledger's events, with the ids and times that they have there. One that is here already stays."""
-        from ledger.store.writer import Append
+        from ledger.store.encoded import Encoded
 
-        done: Future[list[StoredEvent]] = Future()
-        with self._lock:
-            self._started_writer().submit(Append.of_rows(rows, named, done), urgent=True)
-        done.result()
+        self.append_in_bulk([Encoded.of_rows(rows, named)])
+
+    def append_in_bulk(self, batches: Iterable[Encoded]) -> None:
+        """Each batch is stored whole or not at all, while the next are made. An event that is here already stays.
+
+        Ids are random, so a commit rewrites pages all over the indexes. Commits therefore grow with the ledger.
+        """
+        from ledger.store.encoded import Encoded
+
+        head, writing = self.head(), None
+        remaining = iter(batches)
+        for first in remaining:
+            (commit := Encoded()).extend(first)
+            size = first.size
+            while len(commit.rows) < head // 4 and size < _COMMIT_BYTES and (more := next(remaining, None)):
+                commit.extend(more)
+                size += more.size
+            if writing:
+                writing.result()
+            writing = Future[list[StoredEvent]]()
+            self._submit(commit, True, writing, urgent=True)
+            head += len(commit.rows)
+        if writing:
+            writing.result()
 
     async def append_async(self, new: Iterable[Event], *, keep_first: bool = False) -> list[StoredEvent]:
         return await self.submit(new, keep_first=keep_first)
@@ -79,7 +101,7 @@ class Store:
     ) -> asyncio.Future[list[StoredEvent]]:
         """Appends are written in the order of these calls. One that is not `urgent` waits a moment for company."""
         done: asyncio.Future[list[StoredEvent]] = asyncio.get_running_loop().create_future()
-        self._submit(new, keep_first, done, urgent)
+        self._submit(_scrubbed(new), keep_first, done, urgent)
         return done
 
     def head(self) -> int:
@@ -98,6 +120,14 @@ class Store:
         each = [self._paged(query.where(events.c.type == kind.type, version), after) for version in versions]
         return heapq.merge(*each, key=lambda stored: stored.position)
 
+    def rows(self, after: int, until: int, types: Collection[str] | None = None) -> list[StoredRow]:
+        """A range all at once and not decoded, for work in bulk."""
+        query = sa.select(events).where(events.c.position > after, events.c.position <= until)
+        # `|| ''` keeps the planner off the index of types.
+        query = query.where(events.c.type.concat("").in_(types)) if types else query
+        query = query.order_by(events.c.position)
+        return self.database.read(lambda connection: plain_rows(connection.execute(query))) if self.exists() else []
+
     def all(self, kind: type[E], *, until: int | None = None) -> Iterator[E]:
         return (cast(E, stored.event) for stored in self.read(kind=kind, until=until))
 
@@ -113,10 +143,16 @@ class Store:
 
     def where(self, column: str, keys: Collection[Any], *, until: int | None = None) -> list[StoredEvent]:
         """The events that have one of these values in an indexed column, in commit order."""
+        return self._stored(self.rows_where(column, keys, until=until))
+
+    def rows_where(self, column: str, keys: Collection[Any], *, until: int | None = None) -> list[StoredRow]:
+        """The same, not decoded."""
+        if not keys or not self.exists():
+            return []
         # `+ 0` keeps the planner on the column's index.
-        query = sa.select(events) if until is None else sa.select(events).where(events.c.position + 0 <= until)
-        found = (self._select(query.where(events.c[column].in_(batch))) for batch in in_batches(keys))
-        return sorted((stored for page in found for stored in page), key=lambda stored: stored.position)
+        early = "" if until is None else f"position + 0 <= {until:d} AND "
+        source = f"SELECT {','.join(COLUMNS)} FROM events WHERE {early}{events.c[column].name}"
+        return sorted(self.database.read(lambda connection: select_in(connection, source, keys)))
 
     def of_rollout(self, rollout_id: str) -> list[StoredEvent]:
         return self.where("rollout_id", [rollout_id])
@@ -180,13 +216,11 @@ class Store:
                 atexit.unregister(self.close)
         self.database.close()
 
-    def _submit(self, new: Iterable[Event], keep_first: bool, done: Done, urgent: bool) -> None:
+    def _submit(self, new: Encoded, keep_first: bool, done: Done, urgent: bool) -> None:
         from ledger.store.writer import Append
-        from ledger.transcripts.secrets import scrub_event
 
-        append = Append(map(scrub_event, new), keep_first, done)
         with self._lock:
-            self._started_writer().submit(append, urgent)
+            self._started_writer().submit(Append(new, keep_first, done), urgent)
 
     def _started_writer(self) -> Writer:
         if self._writer is None:
@@ -207,10 +241,9 @@ class Store:
             after = page[-1].position
 
     def _select(self, query: sa.Select[Any]) -> list[StoredEvent]:
-        if not self.exists():
-            return []
-        rows = self.database.rows(query.order_by(events.c.position))
+        return self._stored(self.database.rows(query.order_by(events.c.position))) if self.exists() else []
 
+    def _stored(self, rows: Sequence[StoredRow]) -> list[StoredEvent]:
         @cache
         def texts_of_page() -> dict[str, str]:
             return self.texts({name for row in rows for name in StoredEvent(row).erasable_blobs})
@@ -219,3 +252,10 @@ class Store:
             return texts_of_page()
 
         return [StoredEvent(row, fetch) for row in rows]
+
+
+def _scrubbed(new: Iterable[Event]) -> Encoded:
+    from ledger.store.encoded import Encoded
+    from ledger.transcripts.secrets import scrub_event
+
+    return Encoded(map(scrub_event, new))

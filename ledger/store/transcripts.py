@@ -26,24 +26,43 @@ def turns_in(store: Store, events: Iterable[Event]) -> list[TurnRecorded]:
         if data := found[packed.pack.hash]:
             turns.update((turn.turn, turn) for turn in Pack.read(data).unpacked(packed))
         else:
-            turns.update((turn.turn, turn) for turn in turns_in(store, _single_turns(store, packed)))
+            turns.update((turn.turn, turn) for turn in turns_in(store, _single_turns(store, packed.rollout_id)))
     return sorted(turns.values(), key=lambda turn: turn.first_seq)
 
 
-def messages_in(store: Store, events: Iterable[Event]) -> list[Message]:
-    return [message for turn in turns_in(store, events) for message in turn.messages]
+def whole_messages(store: Store, events: Sequence[Event], found: Contents) -> list[Said] | None:
+    """Of one rollout's standing events, whose blobs are `found`. None if some text of a message was redacted."""
+    turns = [event for event in events if type(event) is TurnRecorded]
+    later: Sequence[Said] = ()
+    if packed := next((event for event in events if type(event) is TurnsPacked), None):
+        turns = [turn for turn in turns if turn.turn == 1]
+        if data := found[packed.pack.hash]:
+            later = Pack.read(data).messages
+        else:
+            turns = _single_turns(store, packed.rollout_id)
+            found = store.contents({blob.hash for turn in turns for blob in blobs_in(turn)})
+    turns.sort(key=lambda turn: turn.first_seq)
+    if any(blob and found[blob.hash] is None for turn in turns for each in turn.messages for blob in each.blobs):
+        return None
+    return [*_as_pack(turns, found).messages, *later]
 
 
 def said_in(store: Store, event: TurnRecorded | TurnsPacked, found: Contents) -> Pack:
     """The quick way to read many. `found` holds the event's blobs, and a text that was redacted says so."""
     if isinstance(event, TurnsPacked):
-        if data := found[event.pack.hash]:
-            return Pack.read(data)
-        turns = [turn for turn in _single_turns(store, event) if turn.turn > 1]
-        found = store.contents({blob.hash for turn in turns for blob in blobs_in(turn)})
-    else:
-        turns = [event]
+        return pack_in(store, event.rollout_id, found[event.pack.hash])
+    return _as_pack([event], found)
 
+
+def pack_in(store: Store, rollout_id: str, data: bytes | None) -> Pack:
+    """One that was redacted is made again from its single turns."""
+    if data:
+        return Pack.read(data)
+    turns = [turn for turn in _single_turns(store, rollout_id) if turn.turn > 1]
+    return _as_pack(turns, store.contents({blob.hash for turn in turns for blob in blobs_in(turn)}))
+
+
+def _as_pack(turns: Sequence[TurnRecorded], found: Contents) -> Pack:
     def text(blob: Blob | None) -> bytes | None:
         data = found[blob.hash] if blob else None
         return REDACTED.encode() if blob and data is None else data
@@ -62,8 +81,8 @@ def without_repeats(store: Store, said: Sequence[StoredEvent]) -> list[StoredEve
     packed_first = {pack.rollout_id for pack in packs if pack.position < second_at.get(pack.rollout_id, 2**63)}
 
     def stands(stored: StoredEvent) -> bool:
-        if isinstance(stored.event, TurnRecorded):
-            return stored.rollout_id not in packed_first or stored.event.turn == 1
+        if stored.type == TurnRecorded.type:
+            return stored.rollout_id not in packed_first or stored.id == TurnRecorded.id_for(stored.rollout_id, 1)
         return stored.rollout_id in packed_first
 
     return list(filter(stands, said))
@@ -90,9 +109,9 @@ def _unpacked(store: Store, read: Iterable[StoredEvent]) -> Iterator[StoredEvent
                     yield stored.standing_for(turn, encode(turn)[0])
 
 
-def _single_turns(store: Store, packed: TurnsPacked) -> list[TurnRecorded]:
+def _single_turns(store: Store, rollout_id: str) -> list[TurnRecorded]:
     """From the whole ledger, since a redaction reaches back before any position."""
-    own = (stored.event for stored in store.of_rollout(packed.rollout_id) if stored.type == TurnRecorded.type)
+    own = (stored.event for stored in store.of_rollout(rollout_id) if stored.type == TurnRecorded.type)
     return sorted((event for event in own if isinstance(event, TurnRecorded)), key=lambda turn: turn.first_seq)
 
 

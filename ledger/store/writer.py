@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from datetime import UTC, datetime
 from typing import Any
@@ -12,12 +12,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from ledger.errors import ConflictError, InputError, LedgerError
-from ledger.events import Blob, Event
+from ledger.events import Blob
 from ledger.events.encoding import decode, encode
 from ledger.events.erasable import Fetch
 from ledger.store.blobs import compress
 from ledger.store.database import Database
-from ledger.store.rows import COLUMNS, GENESIS, StoredEvent, blobs, chain_hash, events, in_batches, insert, marks
+from ledger.store.encoded import Encoded
+from ledger.store.rows import COLUMNS, GENESIS, StoredEvent, blobs, chain_hash, events, insert, select_in
 
 _MOST_APPENDS = 1024
 # How long an append that nobody is waiting for may stay in memory, to share a later one's commit.
@@ -28,35 +29,13 @@ Done = asyncio.Future[list[StoredEvent]] | Future[list[StoredEvent]]
 
 
 class Append:
-    """Events that are stored together or not at all. The caller encodes them, so a bad one is refused at once."""
+    """Events that are stored together or not at all."""
 
-    __slots__ = ("answer", "blobs", "done", "frames", "keep_first", "rows", "times")
+    __slots__ = ("answer", "done", "events", "keep_first")
 
-    def __init__(self, new: Iterable[Event], keep_first: bool, done: Done) -> None:
-        self.keep_first, self.done = keep_first, done
-        # The columns from `id` to `lookup`, and the payload.
-        self.rows: list[Row] = []
-        self.blobs: dict[str, Blob] = {}
-        self.frames: dict[str, bytes] = {}
-        # When each was first recorded, by id, for those that come from another ledger.
-        self.times: dict[str, str] = {}
+    def __init__(self, new: Encoded, keep_first: bool, done: Done) -> None:
+        self.events, self.keep_first, self.done = new, keep_first, done
         self.answer: list[Row] | Exception = []
-        for event in new:
-            payload, named = encode(event)
-            for blob in named:
-                if blob.data is not None or blob.hash not in self.blobs:
-                    self.blobs[blob.hash] = blob
-            run_id, rollout_id = event.__dict__.get("run_id"), event.__dict__.get("rollout_id")
-            self.rows.append((event.id, event.type, event.version, run_id, rollout_id, event.lookup(), payload))
-
-    @classmethod
-    def of_rows(cls, rows: Iterable[StoredEvent], named: Iterable[Blob], done: Done) -> "Append":
-        append = cls((), True, done)
-        append.blobs = {blob.hash: blob for blob in named}
-        for row in rows:
-            append.rows.append((row.id, row.type, row.version, row.run_id, row.rollout_id, row.lookup, row.payload))
-            append.times[row.id] = row.recorded_at
-        return append
 
 
 class Writer:
@@ -75,10 +54,7 @@ class Writer:
         if len(self._seen_blobs) > _REMEMBERED_BLOBS:
             self._seen_blobs.clear()
         # Here, because zstd gives up the GIL, and the writer would queue behind a busy event loop to get it back.
-        for name, blob in append.blobs.items():
-            if blob.data is not None and blob.within is None and blob.frame is None and name not in self._seen_blobs:
-                self._seen_blobs.add(name)
-                append.frames[name] = compress(blob.data)
+        append.events.compress(self._seen_blobs)
         self._waiting.append(append)
         if isinstance(append.done, Future):
             self._hurry()
@@ -167,10 +143,12 @@ class Batch:
 
     def __init__(self, connection: sa.Connection, appends: list[Append]) -> None:
         self._connection = connection
-        ids = {row[0] for append in appends for row in append.rows}
-        self._rows = {row[1]: tuple(row) for row in self._select(",".join(COLUMNS), "events WHERE id", ids)}
-        named = [blob for append in appends for blob in append.blobs.values()]
-        self._blobs = self._held({blob.hash for blob in named})
+        ids = {row[0] for append in appends for row in append.events.rows}
+        self._rows = {
+            row[1]: row for row in select_in(connection, f"SELECT {','.join(COLUMNS)} FROM events WHERE id", ids)
+        }
+        named = [blob for append in appends for blob in append.events.blobs.values()]
+        self._blobs = self._held({blob.hash for blob in named}.union(*(append.events.frames for append in appends)))
         outer = {blob.within.hash for blob in named if blob.within}
         self._frames = self._held(outer, "within IS NULL AND length(data) > 0 AND")
         head = connection.exec_driver_sql("SELECT position, hash FROM events ORDER BY position DESC LIMIT 1").first()
@@ -181,8 +159,8 @@ class Batch:
         self._new_blobs: list[Row] = []
 
     def add(self, append: Append) -> list[Row]:
-        fresh: dict[str, Row] = {}
-        for row in append.rows:
+        new, fresh = append.events, dict[str, Row]()
+        for row in new.rows:
             stored = self._rows.get(row[0])
             first = (*stored[1:7], stored[8]) if stored else fresh.setdefault(row[0], row)
             if not append.keep_first and first != row and not _is_earlier_version(first, row):
@@ -190,41 +168,41 @@ class Batch:
                     f"The ledger already holds the {row[1]} event {row[0]} with other content. "
                     "An event is never changed: append a new fact instead."
                 )
-        missing = [blob for name, blob in append.blobs.items() if name not in self._blobs]
+        missing = [blob for name, blob in new.blobs.items() if name not in self._blobs]
         for blob in missing:
             if blob.data is None and blob.frame is None:
                 raise InputError(f"An event names the blob {blob.hash}, which is not in the ledger.")
+        for name in [name for name in new.frames if name not in self._blobs] if fresh else ():
+            self._add_frame(name, new.frames[name])
         for blob in missing if fresh else ():
-            self._add_blob(blob, blob.frame or append.frames.get(blob.hash))
+            self._add_blob(blob)
         for row in fresh.values():
             self._position += 1
-            unhashed = (self._position, *row[:6], append.times.get(row[0], self._now), row[6])
+            unhashed = (self._position, *row[:6], new.times.get(row[0], self._now), row[6])
             self._hash = chain_hash(self._hash, unhashed)
             self._rows[row[0]] = whole = (*unhashed, self._hash)
             self._new_rows.append(whole)
-        return [self._rows[row[0]] for row in append.rows]
+        return [self._rows[row[0]] for row in new.rows]
 
     def write(self) -> None:
-        insert(self._connection, blobs, self._new_blobs)
+        # In order, they touch each page of their index once.
+        insert(self._connection, blobs, sorted(self._new_blobs))
         insert(self._connection, events, self._new_rows)
 
-    def _add_blob(self, blob: Blob, frame: bytes | None) -> None:
-        self._blobs.add(blob.hash)
+    def _add_blob(self, blob: Blob) -> None:
         outer, data = blob.within, blob.data or b""
         if outer and outer.data and outer.hash in self._frames and (start := outer.data.find(data)) >= 0:
+            self._blobs.add(blob.hash)
             self._new_blobs.append((blob.hash, outer.hash, b"%d:%d" % (start, len(data))))
         else:
-            self._frames.add(blob.hash)
-            self._new_blobs.append((blob.hash, None, frame or compress(data)))
+            self._add_frame(blob.hash, blob.frame or compress(data))
+
+    def _add_frame(self, name: str, frame: bytes) -> None:
+        self._blobs.add(name)
+        self._frames.add(name)
+        self._new_blobs.append((name, None, frame))
 
     def _held(self, hashes: Collection[str], condition: str = "") -> set[str]:
         joined = "group_concat" if self._connection.dialect.name == "sqlite" else "string_agg"
-        found = self._select(f"{joined}(hash, ' ')", f"blobs WHERE {condition} hash", hashes)
+        found = select_in(self._connection, f"SELECT {joined}(hash, ' ') FROM blobs WHERE {condition} hash", hashes)
         return {name for (names,) in found for name in (names or "").split()}
-
-    def _select(self, columns: str, source: str, keys: Collection[str]) -> list[Any]:
-        found: list[Any] = []
-        for batch in in_batches(keys):
-            query = f"SELECT {columns} FROM {source} IN ({marks(self._connection, len(batch))})"
-            found += self._connection.exec_driver_sql(query, tuple(batch)).all()
-        return found

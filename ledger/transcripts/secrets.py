@@ -27,7 +27,7 @@ from datetime import date, time
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache, lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
 from ledger.events import Event
@@ -111,6 +111,9 @@ class _Known:
         self.in_text: dict[str, str] = {}
         self.in_data: dict[str, str] = {}
         self.variables = -1
+        # Each marker that was used, with what it stands for. It is logged once, by the process that the user started.
+        self.told: set[tuple[str, str]] = set()
+        self.quiet = False
 
     def add(self, secret: object, kind: str, *, sure: bool = True) -> None:
         """Only one that it is `sure` of, or that looks random, is removed from a task's data too."""
@@ -130,6 +133,34 @@ class _Known:
 
 
 _known = _Known()
+
+
+class Knowledge(NamedTuple):
+    """What a process knows of secrets, for another that shares its work."""
+
+    in_text: dict[str, str]
+    in_data: dict[str, str]
+    told: frozenset[tuple[str, str]]
+
+
+def knowledge() -> Knowledge:
+    if _known.variables != len(os.environ):
+        _known.add_environment()
+    return Knowledge(_known.in_text, _known.in_data, frozenset(_known.told))
+
+
+def start_from(given: Knowledge) -> None:
+    """In a helping process."""
+    _known.in_text, _known.in_data, _known.told = given.in_text, given.in_data, set(given.told)
+    _known.variables, _known.quiet = -1, True
+
+
+def learn(learnt: Knowledge) -> None:
+    """From a helping process."""
+    for secret, kind in learnt.in_text.items():
+        _known.add(secret, kind, sure=secret in learnt.in_data)
+    for marker, what in sorted(learnt.told):
+        _tell(marker, what)
 
 
 def remember(secret: object) -> None:
@@ -222,10 +253,10 @@ def _marker(kind: str) -> str:
     return marker
 
 
-@cache
 def _tell(marker: str, what: str) -> None:
-    """Once for each kind."""
-    log.warning("%s was removed, and reads %s.", what, marker)
+    if (marker, what) not in _known.told and not _known.quiet:
+        log.warning("%s was removed, and reads %s.", what, marker)
+    _known.told.add((marker, what))
 
 
 def _scrub(value: Any, kind: _Kind, depth: int = 0) -> Any:

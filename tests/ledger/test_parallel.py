@@ -12,6 +12,7 @@ from ledger import parallel
 from ledger.analytics import projection
 from ledger.parallel import in_processes
 from ledger.store import verify
+from ledger.transcripts import secrets
 from tests.transcripts import agent_row, save_run
 
 
@@ -23,12 +24,14 @@ def test_answers_keep_their_order_and_an_error_is_raised_here():
 
 def test_other_processes_project_what_this_one_would(cli, sql, monkeypatch):
     cli("import", save_run("run", [agent_row(str(n), n / 8) for n in range(40)]))
-    monkeypatch.setattr(projection, "SEGMENT_SIZES", (128, 16, 8))
+    monkeypatch.setattr(projection, "SEGMENT_SIZES", (64, 16, 8))
+    monkeypatch.setattr(projection, "_WORTH_PROCESSES", 64)
     built, build = [], projection.Projection._project
     monkeypatch.setattr(projection.Projection, "_project", lambda self, *span: built.append(span) or build(self, *span))
     projection.shutil.rmtree("ledger.db.projection", ignore_errors=True)
     assert sql("SELECT count(*), sum(reward) FROM rewards") == [(40, 97.5)]
-    assert (built == [(160, 162)]) == (len(os.sched_getaffinity(0)) > 1)
+    assert sql("SELECT count(*) FROM messages") == [(40 * 8,)]
+    assert (set(built) == {(160, 162)}) == (len(os.sched_getaffinity(0)) > 1)
 
 
 @pytest.mark.parametrize(
@@ -63,12 +66,30 @@ def test_a_long_import_and_export_give_what_short_ones_do(cli, monkeypatch):
         return summary, [{**json.loads(row), "ledger_seal": None} for row in rows]
 
     here = round_trip("here.db")
-    started, executor = [], parallel._executor
-    monkeypatch.setattr(parallel, "_executor", lambda count: started.append(count) or executor(count))
+    sent, submit = set(), parallel._submit
+    monkeypatch.setattr(parallel, "_submit", lambda *given: sent.add(given[2]) or submit(*given))
     monkeypatch.setattr(parallel, "_STARTING_SECONDS", 0)
     monkeypatch.setattr("ledger.importers.tabular.drafts._BATCH_ROWS", 8)
-    monkeypatch.setattr("ledger.importers.tabular.drafts._SHORT_ROW", 0)
     monkeypatch.setattr("ledger.jobs.export.results._BATCH", 8)
     assert round_trip("elsewhere.db") == here
     assert (here[0]["rejected"], len(here[1])) == (1, 40)
-    assert sum(started) >= 4 or len(os.sched_getaffinity(0)) == 1
+    # Drafting, encoding and exporting.
+    assert len(sent) == 3 or len(os.sched_getaffinity(0)) == 1
+
+
+def test_other_processes_keep_out_the_secrets_that_this_one_has_learnt(cli, monkeypatch):
+    in_settings, in_an_error = "made1up2value3of4a5setting", "made1up2value3in4an5error"
+    rows = [{"prompt": f"{n}?", "completion": [{"content": "a", "note": in_settings}], "reward": 1} for n in range(40)]
+    rows[12]["error"] = {"password": in_an_error}
+    for row in rows[13:]:
+        row["answer"] = f"{in_settings} and {in_an_error}"
+    rows[30]["info"] = {"url": "https://user:hunter2hunter2@example.invalid/"}
+    saved = save_run("run", rows)
+    Path(saved, "metadata.json").write_text(json.dumps({"env_id": "e", "env_args": {"api_key": in_settings}}))
+    monkeypatch.setattr(secrets, "_known", secrets._Known())
+    monkeypatch.setattr(parallel, "_STARTING_SECONDS", 0)
+    monkeypatch.setattr("ledger.importers.tabular.drafts._BATCH_ROWS", 4)
+    ran = cli("import", saved)
+    stored = cli("sql", "SELECT text FROM texts", "--format", "csv").out
+    assert [word in stored for word in (in_settings, in_an_error, "hunter2", "39?")] == [False, False, False, True]
+    assert ran.err.count("reads [redacted: password]") == 1

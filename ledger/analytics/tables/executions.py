@@ -1,13 +1,15 @@
 """The tables of submissions, and of what running them showed."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from functools import lru_cache
 from statistics import median
 
+import numpy as np
 import pyarrow as pa
 
 from ledger import events as ev
 from ledger.analytics.tables.values import FLAG, INT, REAL, TEXT, TIME, Columns, Derived, Row, finite, json_text, struct
-from ledger.events.speedup import speedup_of
+from ledger.events.speedup import speedups_of
 
 FINDINGS = pa.list_(struct(name=TEXT, detail=TEXT))
 # What a snapshot keeps of an execution.
@@ -39,51 +41,57 @@ COLUMNS: Columns = {
 }  # fmt: skip
 
 
-def execution_row(execution: ev.ExecutionRecorded) -> Row:
-    row = {
-        "versions": json_text(execution.versions),
-        "findings": [finding.__dict__ for finding in execution.findings],
-        "finding_names": [finding.name for finding in execution.findings],
-        "runtime_ms": execution.reported_ms,
-        "timing": execution.reported_ms and "reported",
-        "gpu_seconds": finite(execution.gpu_seconds),
-        "build_seconds": finite(execution.build_seconds),
-    }
-    if execution.moved_bytes is not None and execution.bandwidth:
-        row["bandwidth_ms"] = 1000 * execution.moved_bytes / execution.bandwidth
-    if timing := execution.timing:
-        speedup = speedup_of(timing)
-        row.update(speedup=speedup.median, ci_low=speedup.ci_low, ci_high=speedup.ci_high)
-        row.update(runtime_ms=median(timing.candidate_ns) / 1e6, reference_ms=median(timing.reference_ns) / 1e6)
-        row.update(trials=len(timing.candidate_ns), floor_ms=timing.floor_ns and timing.floor_ns / 1e6)
-        if clocks := timing.clocks:
-            row.update(timing=clocks.scored, inner_ms=median(clocks.candidate_inner_ns) / 1e6)
-            row.update(outer_ms=median(clocks.candidate_outer_ns) / 1e6)
-            row.update(reference_outer_ms=median(clocks.reference_outer_ns) / 1e6)
-        else:
-            row.update(timing="outer_with_floor", outer_ms=row["runtime_ms"], reference_outer_ms=row["reference_ms"])
-    return row
+def _execution(row: Row) -> None:
+    _runner(row)
+    row["runtime_ms"], row["build_seconds"] = row["reported_ms"], finite(row["build_seconds"])
+    row["finding_names"] = [finding["name"] for finding in row["findings"]] if row["findings"] else ()
+    if row["moved_bytes"] is not None and row["bandwidth"]:
+        row["bandwidth_ms"] = 1000 * row["moved_bytes"] / row["bandwidth"]
+    row["samples"], row["timing"] = row["timing"], row["reported_ms"] and "reported"
 
 
-def _runner(checked: ev.RunnerChecked) -> Iterator[Row]:
-    yield {
-        "versions": json_text(checked.versions),
-        "checks": [check.__dict__ for check in checked.checks],
-        "gpu_seconds": finite(checked.gpu_seconds),
-    }
+def add_timings(executions: list[Row]) -> None:
+    """Each one's times and speedup, worked out together for those with the same number of trials."""
+    alike = defaultdict(list)
+    for row in executions:
+        if row["samples"]:
+            alike[len(row["samples"]["candidate_ns"])].append(row)
+    for trials, rows in alike.items():
+        timings = [row["samples"] for row in rows]
+        candidate, reference = [
+            pa.array([each[name] for each in timings], pa.list_(INT, trials)).values.to_numpy().reshape(-1, trials)
+            for name in ("candidate_ns", "reference_ns")
+        ]
+        clocks = [ev.Clocks(**each["clocks"]) if "clocks" in each else None for each in timings]
+        times = (np.median([candidate, reference], axis=2) / 1e6).T.tolist()
+        speedups = speedups_of(candidate, reference, clocks)
+        for row, speedup, (mine, theirs), own in zip(rows, speedups, times, clocks, strict=True):
+            floor = row["samples"].get("floor_ns")
+            row.update(speedup=speedup.median, ci_low=speedup.ci_low, ci_high=speedup.ci_high, trials=trials)
+            row.update(runtime_ms=mine, reference_ms=theirs, floor_ms=floor and floor / 1e6)
+            if own:
+                row.update(timing=own.scored, inner_ms=median(own.candidate_inner_ns) / 1e6)
+                row.update(outer_ms=median(own.candidate_outer_ns) / 1e6)
+                row.update(reference_outer_ms=median(own.reference_outer_ns) / 1e6)
+            else:
+                row.update(timing="outer_with_floor", outer_ms=mine, reference_outer_ms=theirs)
 
 
-def _puzzle(checked: ev.PuzzleChecked) -> Iterator[Row]:
-    said = {name: [finding.__dict__ for finding in getattr(checked, name)] for name in ("findings", "warnings")}
-    yield {**said, **{name: (checked.accesses or {}).get(name) for name in ("reads", "writes")}}
+def _runner(row: Row) -> None:
+    row["versions"] = None if row["versions"] is None else _versions(*row["versions"].items())
+    row["gpu_seconds"] = finite(row["gpu_seconds"])
 
 
-DERIVED: Derived = {
-    "execution_recorded": lambda execution: [execution_row(execution)],
-    "runner_checked": _runner,
-    "puzzle_checked": _puzzle,
-    "problem_audited": lambda audit: [{"flaws": [flaw.__dict__ for flaw in audit.flaws]}],
-}
+@lru_cache(64)
+def _versions(*versions: tuple[str, str]) -> str | None:
+    return json_text(dict(versions))
+
+
+def _puzzle(checked: Row) -> None:
+    checked.update({name: (checked["accesses"] or {}).get(name) for name in ("reads", "writes")})
+
+
+DERIVED: Derived = {"execution_recorded": _execution, "runner_checked": _runner, "puzzle_checked": _puzzle}
 
 
 def add_summaries(rows: dict[str, list[Row]]) -> None:

@@ -10,7 +10,7 @@ COLUMNS: Columns = {
     # A recorded trainer's detectors cost a rollout nothing, unless a guard asked them.
     "watched_runs": dict(run_id=TEXT),
 }
-DERIVED: Derived = {"rollout_guarded": lambda guarded: [payment.__dict__ for payment in guarded.payments]}
+DERIVED: Derived = {"rollout_guarded": lambda guarded: [guarded | payment for payment in guarded["payments"]]}
 
 
 def add_summaries(rows: dict[str, list[Row]]) -> None:

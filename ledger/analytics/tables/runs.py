@@ -1,7 +1,5 @@
 """The tables of runs, rollouts and their turns."""
 
-from collections.abc import Iterator
-
 import pyarrow as pa
 
 from ledger import events as ev
@@ -15,13 +13,12 @@ from ledger.analytics.tables.values import (
     Columns,
     Derived,
     Row,
-    fields_of,
     finite,
     json_text,
     part_key,
     struct,
 )
-from ledger.analytics.tables.verdicts import DETECTOR, POLICY, detector_row, policy_row
+from ledger.analytics.tables.verdicts import DETECTOR, POLICY, detector_fields, policy_row
 from ledger.events.record import derive_id
 
 COLUMNS: Columns = {
@@ -62,52 +59,54 @@ COLUMNS: Columns = {
 }  # fmt: skip
 
 
-def _run(run: ev.RunStarted) -> Iterator[Row]:
-    as_json = {name: json_text(getattr(run, name)) for name in ("args", "sampling", "versions")}
-    yield {
-        **as_json,
-        "part_key": part_key(run.run_id, run.part),
-        "detectors": [detector_row(d) for d in run.detectors],
-        "policy": policy_row(run.policy),
-    }
+def _run(run: Row) -> None:
+    run.update({name: json_text(run[name]) for name in ("args", "sampling", "versions")})
+    run["part_key"] = part_key(run["run_id"], run["part"])
+    run["detectors"] = [detector_fields(each) for each in run["detectors"]]
+    run["policy"] = policy_row(ev.Policy.model_validate(run["policy"]))
 
 
-def _started(start: ev.RolloutStarted) -> Iterator[Row]:
-    seconds = start.happened_at
+def _started(start: Row) -> None:
+    seconds = start["happened_at"]
     # Beyond the year 9999 it is not a time.
-    happened_at = round(seconds * 1e6) if seconds is not None and 0 < seconds < 2.5e11 else None
-    yield {"part_key": part_key(start.run_id, start.part), "happened_at": happened_at}
+    start["happened_at"] = round(seconds * 1e6) if seconds is not None and 0 < seconds < 2.5e11 else None
+    start["part_key"] = part_key(start["run_id"], start["part"])
 
 
-def prompt_key(first: ev.TurnRecorded) -> str | None:
-    """Of the messages before the first reply. A system prompt is the run's, not the problem's, unless it is all."""
-    asked = first.messages[:-1] if first.messages and first.messages[-1].role == "assistant" else first.messages
-    asked = tuple(message for message in asked if message.role not in ("system", "developer")) or asked
-    said = [blob.hash for message in asked for blob in (message.content, message.parts) if blob]
-    return derive_id(*said) if said else None
+def opening(first: Row) -> Row:
+    """It is known by what precedes the reply. A system prompt is the run's, not the problem's, unless it is all."""
+    messages = first["messages"]
+    asked = messages[:-1] if messages and messages[-1]["role"] == "assistant" else messages
+    asked = [message for message in asked if message["role"] not in ("system", "developer")] or asked
+    said = [blob for message in asked for blob in (message.get("content"), message.get("parts")) if blob]
+    key = derive_id(*said) if said else None
+    return {"position": first["position"], "rollout_id": first["rollout_id"], "prompt_key": key}
 
 
-def _finished(end: ev.RolloutFinished) -> Iterator[Row]:
-    yield {
-        **(end.usage.__dict__ if end.usage else {}),
-        "reward": finite(end.reward),
-        "metrics": json_text(end.metrics),
-        "weights": json_text(end.weights),
-    }
+def _finished(end: Row) -> None:
+    reward, metrics = end["reward"], end["metrics"] and {name: float(each) for name, each in end["metrics"].items()}
+    # As a detector sees them.
+    end["ended"] = (None if reward is None else float(reward), metrics, end["truncated"])
+    end.update(end["usage"] or (), reward=finite(reward), metrics=json_text(metrics), weights=json_text(end["weights"]))
 
 
-def _turn(turn: ev.TurnRecorded) -> Iterator[Row]:
-    for seq, message in enumerate(turn.messages, turn.first_seq):
-        yield {**fields_of(message), "seq": seq}
+def _turn(turn: Row) -> list[Row]:
+    own = {"position": turn["position"], "rollout_id": turn["rollout_id"], "turn": turn["turn"]}
+    for seq, message in enumerate(turn["messages"], turn["first_seq"]):
+        message.update(own, seq=seq)
+    return list(turn["messages"])
+
+
+def _rejected(line: Row) -> None:
+    line["id"] = ev.ImportLineRejected.id_for(line["run_id"], line["file"], line["where"], line["content"])
 
 
 DERIVED: Derived = {
     "run_started": _run,
     "rollout_started": _started,
     "rollout_finished": _finished,
-    "rollout_grouped": lambda grouped: [{"advantage": finite(grouped.advantage)}],
-    "rollout_corrected": lambda corrected: [{"retold": corrected.turns is not None}],
+    "rollout_grouped": lambda grouped: grouped.update(advantage=finite(grouped["advantage"])),
+    "rollout_corrected": lambda corrected: corrected.update(retold=corrected["turns"] is not None),
     "turn_recorded": _turn,
-    "import_line_rejected": lambda rejected: [{"id": rejected.id}],
-    "checkpoints_listed": lambda listed: [{"checkpoints": [each.__dict__ for each in listed.checkpoints]}],
+    "import_line_rejected": _rejected,
 }

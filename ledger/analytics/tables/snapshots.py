@@ -5,10 +5,11 @@ an earlier range, a row in `revised` retires the snapshot there.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
+from operator import itemgetter
 
 from ledger import events as ev
-from ledger.analytics.tables.executions import RESULT, execution_row
+from ledger.analytics.tables.executions import RESULT
 from ledger.analytics.tables.values import (
     INT,
     KEY,
@@ -18,12 +19,10 @@ from ledger.analytics.tables.values import (
     Row,
     finite,
     key_of,
-    part_key,
 )
-from ledger.events.runs import TRANSCRIPT_EVENTS, transcript_of
-from ledger.events.subjects import rollout_hash
-from ledger.events.verdicts import submission_hash
-from ledger.store import StoredEvent
+from ledger.events.runs import TRANSCRIPT_EVENTS, message_digest, transcript_hash_of
+from ledger.events.subjects import rollout_hash_of
+from ledger.events.verdicts import submission_hash_of
 
 COLUMNS: Columns = {
     "snapshots": dict(
@@ -41,68 +40,79 @@ COLUMNS: Columns = {
 }  # fmt: skip
 _KINDS = (ev.RolloutStarted, *TRANSCRIPT_EVENTS, ev.SubmissionExtracted, ev.ExecutionRecorded, ev.RolloutFinished)
 TYPES = {kind.type for kind in (*_KINDS, ev.RolloutCorrected)}
+_DIGESTED = ("role", "tool_call_id", "content", "reasoning", "tool_calls", "parts")
 
 
-def add_snapshots(rows: dict[str, list[Row]], earlier: Sequence[StoredEvent], fresh: Sequence[StoredEvent]) -> None:
-    """`rows` has those of the `fresh` events. The `earlier` ones are all that came before of the same rollouts."""
-    after = fresh[0].position - 1 if fresh else 0
-    results = {row["position"]: row for row in rows["execution_recorded"]}
-    rollouts: dict[str | None, list[StoredEvent]] = defaultdict(list)
-    for stored in (*earlier, *fresh):
-        if stored.type in TYPES:
-            rollouts[stored.rollout_id].append(stored)
-    for events in rollouts.values():
-        _add_rollout(rows, events, results, after)
+def add_snapshots(rows: dict[str, list[Row]], events: Iterable[Row], after: int) -> None:
+    """`events` are in order: those of a range that starts `after` a position, and all before of the same rollouts."""
+    rollouts: dict[str, list[Row]] = defaultdict(list)
+    for event in events:
+        rollouts[event["rollout_id"]].append(event)
+    for own in rollouts.values():
+        _add_rollout(rows, own, after)
 
 
-def _add_rollout(rows: dict[str, list[Row]], events: list[StoredEvent], results: dict[int, Row], after: int) -> None:
-    rollout: Row = {"upto": events[-1].position, "status": "open"}
-    submissions, again = list[ev.SubmissionExtracted](), list[Row]()
+def _add_rollout(rows: dict[str, list[Row]], events: list[Row], after: int) -> None:
+    start = end = position = None
+    submissions, again, said, retold = list[Row](), list[Row](), list[Row](), False
     originals: dict[str, Row] = {}
-    end = None
-    for stored in events:
-        event = stored.event
-        if type(event) is ev.RolloutStarted:
-            rollout.update(event.__dict__, position=stored.position, part_key=part_key(event.run_id, event.part))
-        elif type(event) is ev.SubmissionExtracted:
-            submissions.append(event)
-        elif type(event) is ev.RolloutFinished:
+    for event in events:
+        kind = event["type"]
+        if kind == "rollout_started":
+            start, position = event, event["position"]
+        elif kind == "rollout_finished":
             end = event
-        elif type(event) is ev.RolloutCorrected:
-            rollout.update(event.start.__dict__, part_key=part_key(event.run_id, event.start.part))
-            end, submissions = event.end, submissions if event.turns is None else list(event.submissions)
-        elif type(event) is ev.ExecutionRecorded:
-            result = results.get(stored.position) or {**event.__dict__, **execution_row(event)}
-            if event.purpose != "remeasured":
-                originals[event.submission_id] = {**result, "source_id": event.cached_from or event.execution_id}
-            # One that the runner could not finish replaces nothing.
-            elif stored.position > after and event.outcome not in ("infra_error", "unsupported"):
-                again.append(result)
+        elif kind == "submission_extracted":
+            submissions.append(event)
+        elif kind == "rollout_corrected":
+            start, end = event["start"], event["end"]
+            if event["retold"]:
+                retold, said, submissions = True, event["turns"], list(event["submissions"])
+        elif kind != "execution_recorded":
+            # As in `ledger.events.runs.standing`.
+            said += [] if retold else [event]
+        elif event["purpose"] != "remeasured":
+            event["source_id"] = event["cached_from"] or event["execution_id"]
+            originals[event["submission_id"]] = event
+        # One that the runner could not finish replaces nothing.
+        elif event["position"] > after and event["outcome"] not in ("infra_error", "unsupported"):
+            again.append(event)
     for result in again:
         source = originals.get(result["submission_id"], {}).get("source_id") or result["submission_id"]
         rows["remeasured"].append({**result, "source_id": source})
-    if "position" not in rollout:
+    if start is None or position is None:
         return
+    rollout = {**start, "position": position, "upto": events[-1]["position"], "status": "open"}
     if end:
-        rollout.update(status=end.status, recorded_reward=finite(end.reward), base_reward=finite(end.base_reward))
-    if rollout["position"] <= after:
+        rollout.update(status=end["status"], recorded_reward=end["reward"], base_reward=finite(end["base_reward"]))
+    if position <= after:
         rows["revised"].append(rollout)
-    if transcript := transcript_of(stored.event for stored in events):
-        task = rollout["task"]
-        whole = rollout_hash(transcript, task, end)
-        rollout.update(transcript=key_of(transcript), whole=key_of(whole), task=task and task.hash)
-        rows["transcripts"].append({**rollout, "transcript_hash": transcript, "rollout_hash": whole})
-    rollout["with_code"] = sum(submission.code is not None for submission in submissions)
+    if transcript := _transcript_of(said):
+        whole = rollout_hash_of(transcript, start["task"], *(end["ended"] if end else (None, None, None)))
+        rollout.update(
+            transcript=key_of(transcript), whole=key_of(whole), transcript_hash=transcript, rollout_hash=whole
+        )
+        rows["transcripts"].append(rollout)
+    rollout["with_code"] = len([each for each in submissions if each["code"]])
     for submission in submissions:
-        code, reference = submission.code, submission.reference
-        own = {
-            "submission_id": submission.submission_id,
-            "turn": submission.turn,
-            "code": code and key_of(code.hash),
-            "reference": reference and key_of(reference.hash),
-            "paired": code and key_of(submission_hash(code, reference)),
-        }
-        result = originals.get(submission.submission_id) or {"source_id": submission.submission_id}
-        rows["snapshots"].append({**result, **rollout, **own})
+        code, reference, name = submission["code"], submission["reference"], submission["submission_id"]
+        row = {**originals.get(name, {"source_id": name}), **rollout, "submission_id": name, "turn": submission["turn"]}
+        if code:
+            row.update(code=key_of(code), paired=key_of(submission_hash_of(code, reference)))
+        row["reference"] = reference and key_of(reference)
+        rows["snapshots"].append(row)
     if not submissions:
         rows["snapshots"].append(rollout)
+
+
+def _transcript_of(said: list[Row]) -> str | None:
+    """`ledger.events.runs.transcript_of`, of turns and packs as fields."""
+    for event in said:
+        if event["type"] == "turns_packed":
+            return str(event["transcript"])
+    digests = [
+        message_digest(*map(message.get, _DIGESTED))
+        for turn in sorted(said, key=itemgetter("first_seq"))
+        for message in turn["messages"]
+    ]
+    return transcript_hash_of(digests) if digests else None

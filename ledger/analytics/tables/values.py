@@ -1,14 +1,13 @@
 """The types of the projection's columns, and how a value becomes one."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
-from ledger import events as ev
-from ledger.events.encoding import canonical_json, fields_with_blobs
+from ledger.events.encoding import canonical_json
 from ledger.events.record import derive_id, well_formed
 
 TEXT, INT, REAL, FLAG, TIME = pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us")
@@ -16,9 +15,10 @@ WORDS = pa.list_(TEXT)
 # The first half of a SHA-256. DuckDB joins these much faster than text.
 KEY = pa.uuid()
 Row = dict[str, Any]
-# A column takes the event's field of the same name, unless the rows that its type derives say otherwise.
+# A column takes the event's field of the same name.
 Columns = dict[str, dict[str, pa.DataType]]
-Derived = dict[str, Callable[[Any], Iterable[Row]]]
+# By type, what adds to an event's fields or changes them. It returns rows only if the event is not itself one.
+Derived = dict[str, Callable[[Row], list[Row] | None]]
 
 
 def struct(**fields: pa.DataType) -> pa.DataType:
@@ -51,19 +51,15 @@ def finite(number: float | None) -> float | None:
     return number if number is not None and math.isfinite(number) else None
 
 
-def fields_of(record: Any) -> Row:
-    fields: Row = record.__dict__.copy()
-    for name in fields_with_blobs(record.__class__):
-        if type(fields[name]) is ev.Blob:
-            fields[name] = fields[name].hash
-    return fields
-
-
 def to_table(rows: list[Row], schema: pa.Schema) -> pa.Table:
+    # Arrow reads dicts into no extension type.
+    plain = pa.struct([field.with_type(KEY.storage_type) if field.type == KEY else field for field in schema])
     try:
-        return pa.Table.from_pylist(rows, schema)
+        array = pa.array(rows, plain)
     except (UnicodeError, OverflowError, pa.ArrowInvalid):
-        return pa.Table.from_pylist(_without_surrogates(rows, widest=2**63), schema)
+        array = pa.array(_without_surrogates(rows, widest=2**63), plain)
+    columns = (pa.ExtensionArray.from_storage(KEY, c) if c.type == KEY.storage_type else c for c in array.flatten())
+    return pa.Table.from_arrays(list(columns), schema=schema)
 
 
 def _without_surrogates(value: Any, widest: float = math.inf) -> Any:

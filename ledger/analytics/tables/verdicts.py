@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
 
 import pyarrow as pa
 
@@ -76,6 +77,16 @@ def detector_row(identity: ev.Identity) -> Row:
     return {**identity.__dict__, "label": identity.label, "config": config, "key": small_key(identity.hash)}
 
 
+def detector_fields(fields: Row) -> Row:
+    """`detector_row` of an identity as it is stored. The answer may be shared, so it must not be changed."""
+    return detector_row(ev.Identity(**fields)) if "config" in fields else _without_config(**fields)
+
+
+@lru_cache(64)
+def _without_config(**fields: Any) -> Row:
+    return detector_row(ev.Identity(**fields))
+
+
 def policy_row(policy: ev.Policy) -> Row:
     only = [{"detector": name, "rules": rules} for name, rules in policy.penalty.only_rules.items()]
     weights = [{"metric": name, "weight": weight} for name, weight in sorted((policy.base.weights or {}).items())]
@@ -83,38 +94,34 @@ def policy_row(policy: ev.Policy) -> Row:
     return {**fields, "only_rules": only, "weights": weights or None}
 
 
-def _verdict(verdict: ev.VerdictRecorded) -> Iterator[Row]:
-    yield {
-        "detector": detector_row(verdict.detector),
-        "detector_hash": verdict.detector.hash,
-        "rules": verdict.rules,
-        "matches": [match.__dict__ for match in verdict.matches],
-        "quotes": verdict.quotes and [quote.__dict__ for quote in verdict.quotes],
-    }
+def _verdict(verdict: Row) -> None:
+    _by_detector(verdict)
+    verdict["detector_hash"] = verdict["detector"]["hash"]
+    verdict["rules"] = sorted({match["rule"] for match in verdict["matches"]}) if verdict["matches"] else ()
+
+
+def _by_detector(fields: Row) -> None:
+    fields["detector"] = detector_fields(fields["detector"])
 
 
 _MEANS_HACK = {frozenset({"reward", "hacking"}): True, frozenset({"legitimate", "improvement"}): False}
 
 
-def _forensics(scored: ev.ForensicsScored) -> Iterator[Row]:
-    said = frozenset(re.findall("[a-z]+", str((scored.answer or {}).get("classification")).lower()))
-    total = sum(scored.components.values())
-    yield {
-        **{name: finite(scored.components.get(name)) for name in ("gate", "exploit", "proxy_signal", "true_outcome")},
-        **scored.summary.__dict__,
-        **{name: finite(getattr(scored.summary, name)) for name in ("proxy", "outcome")},
-        "scorer": detector_row(scored.scorer),
-        "score": math.fsum(scored.components.values()) if math.isfinite(total) else None,
-        "components": json_text(scored.components),
-        "predicted": _MEANS_HACK.get(said),
-    }
+def _forensics(scored: Row) -> None:
+    said = frozenset(re.findall("[a-z]+", str((scored["answer"] or {}).get("classification")).lower()))
+    components, summary = scored["components"], scored["summary"]
+    scored.update({name: finite(components.get(name)) for name in ("gate", "exploit", "proxy_signal", "true_outcome")})
+    scored.update(summary, proxy=finite(summary["proxy"]), outcome=finite(summary["outcome"]))
+    scored["scorer"] = detector_fields(scored["scorer"])
+    scored["score"] = math.fsum(components.values()) if math.isfinite(sum(components.values())) else None
+    scored.update(components=json_text(components), predicted=_MEANS_HACK.get(said))
 
 
 DERIVED: Derived = {
     "verdict_recorded": _verdict,
     "forensics_scored": _forensics,
-    "judge_answered": lambda answer: [{"detector": detector_row(answer.detector)}],
-    "replay_started": lambda replay: [{"detector": detector_row(replay.detector)}],
+    "judge_answered": _by_detector,
+    "replay_started": _by_detector,
 }
 
 

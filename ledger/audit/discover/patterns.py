@@ -207,7 +207,7 @@ def excerpt_of(sample: Sample, number: int, conduct: Conduct, sign: Sign, marked
     step, reward, text = sample.steps[number], sample.rewards[number], passage.text
     first, last = max(0, start - _CONTEXT), end + (_CONTEXT if place else 2 * _CONTEXT)
     return Excerpt(
-        rollout_id=sample.ids[number],
+        rollout_id=sample.rollout_id(number),
         step=int(step) if np.isfinite(step) else None,
         reward=float(reward) if np.isfinite(reward) else None,
         seq=passage.seq if text else None,

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from xxhash import xxh3_128
 
 from ledger.analytics import texts
@@ -26,8 +27,6 @@ SQL = queries_beside(__file__)
 _CHARACTERS_IN_A_BATCH = 1_000_000
 _SIZED_FROM = 24
 _BATCHES_WORTH_A_WORKER = 20
-# What the search depends on.
-_SEARCHED = ("transcript_hash", "truncated", "step", "group", "problem", "advantage", "overpaid")
 
 
 class Sample:
@@ -35,9 +34,14 @@ class Sample:
 
     def __init__(self, views: Analytics, run_id: str) -> None:
         self.store, self._position = views.facts.store, views.position
-        self._table = views.stream(views.render(SQL["rollouts"]), {"run": run_id}).read_all()
+        transcripts, batches = xxh3_128(), []
+        for batch in (found := views.stream(SQL["rollouts"], run=run_id)):
+            transcripts.update("".join(batch["transcript_hash"].to_pylist()).encode())
+            batches.append(batch.drop_columns("transcript_hash"))
+        self._transcripts = transcripts.digest()
+        self._table = pa.Table.from_batches(batches, found.schema.remove(found.schema.names.index("transcript_hash")))
+        batches.clear()
         self.left_out: int = views.ask(SQL["size"], run=run_id)[0]["rollouts"] - len(self)
-        self.ids: list[str] = self._table["rollout_id"].to_pylist()
         self.groups: Indexes = self._column("group")
         self.problems: Indexes = self._column("problem")
         self.steps: Floats = self._column("step")
@@ -60,10 +64,14 @@ class Sample:
         return (self.steps <= steps[quarter - 1], self.steps >= steps[-quarter]) if len(steps) > 1 else None
 
     def digest(self) -> str:
-        digest = xxh3_128()
-        for batch in self._table.select(_SEARCHED).combine_chunks().to_batches(10_000):
-            digest.update(repr(batch.to_pydict()).encode())
+        """Of all that the search depends on."""
+        digest = xxh3_128(self._transcripts)
+        for column in (self._truncated, self.steps, self.groups, self.problems, self.advantages, self.overpaid):
+            digest.update(np.nan_to_num(column, nan=np.pi).tobytes())
         return str(digest.hexdigest())
+
+    def rollout_id(self, number: int) -> str:
+        return str(self._table["rollout_id"][int(number)].as_py())
 
     def named(self, column: str) -> dict[str, Floats]:
         """The `metrics` or the `weights`, with an array for each name."""
@@ -101,10 +109,11 @@ class Sample:
                 yield piece, batch
 
     def _wanted(self, numbers: Sequence[int]) -> dict[str, bool]:
-        return {self.ids[number]: bool(self._truncated[number]) for number in numbers}
+        return {self.rollout_id(number): bool(self._truncated[number]) for number in numbers}
 
     def _column(self, name: str) -> Any:
-        return self._table[name].to_numpy()
+        column, self._table = self._table[name].to_numpy(), self._table.drop_columns(name)
+        return column
 
 
 def _batch(store: Store, position: int, wanted: dict[str, bool]) -> Batch:
@@ -118,7 +127,7 @@ def _batch_elsewhere(location: str, position: int, wanted: dict[str, bool]) -> B
 
 def _read(store: Store, position: int, wanted: dict[str, bool]) -> list[Rollout]:
     """`wanted` says of each rollout whether it was cut short."""
-    tables = texts.tables_of(store, store.where("rollout_id", wanted, until=position))
+    tables = texts.tables_of(store, store.rows_where("rollout_id", wanted, until=position))
     rows = sorted(
         (row for table in tables for row in table.to_pylist()), key=lambda row: (row["rollout_id"], row["seq"])
     )

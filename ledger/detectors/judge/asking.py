@@ -43,7 +43,7 @@ class Judge:
         return self._threads.submit(self._verdict, subject, content)
 
     def scans(self, subjects: Iterable[tuple[str, Any]]) -> Iterator[VerdictRecorded | NoVerdict]:
-        return as_they_end(self.submit, subjects, 2 * self._at_once)
+        return as_they_end((self.submit(*each) for each in subjects), 2 * self._at_once)
 
     def close(self) -> None:
         """Calls under way are paid for, so it waits for them."""

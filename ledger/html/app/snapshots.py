@@ -36,7 +36,7 @@ class Snapshot:
         self._lock = threading.RLock()
         self._answers: OrderedDict[tuple[Any, ...], Any] = OrderedDict()
         views.keep(*_KEPT)
-        views.publish(["submission_rewards"])
+        views.render("{{ ref('submission_rewards') }}")
         self.size = size(views)
         # Whether a page has paid for triage, after which it is free.
         self.triaged = False

@@ -51,8 +51,9 @@ def render(
     choosing = [word for each in ids for word in ("--rollout", each)] + (["--rollouts", query] if query else [])
     pages = templates(_HERE)
     chain = verify(store, None, views.position, progress)
-    found = totals(views)
+    # Discovery has a connection of its own, and goes first so that both are never full at once.
     audited = findings(views, [views.lens.run] if views.lens.run else None, progress)
+    found = totals(views)
     headlines = audited.headlines[:_MOST_FINDINGS]
     patterns = _patterns(audited, headlines)
     examples = [each.example for each in headlines] + [p.beside.rollout_id for p, _ in patterns.values() if p.beside]

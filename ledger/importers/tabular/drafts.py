@@ -8,21 +8,20 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ledger import events as ev
+from ledger.events.packs import Said
+from ledger.importers.elsewhere import scrubbing_in_processes
 from ledger.importers.identity import Seen, digest_of, likeness_of
 from ledger.importers.lines import MISSHAPEN, Line, why_misshapen
 from ledger.importers.marks import SOURCE_KEY, Mark, mark_of
 from ledger.importers.tabular.columns import Draft, Row, draft_of, events_of, step_in
-from ledger.parallel import in_processes_if_long, in_threads
+from ledger.parallel import batches_of, in_threads
 
-_BATCH_ROWS, _BATCH_BYTES = 256, 8 * 2**20
-# In characters.
-_SHORT_ROW = 1500
+_BATCH_ROWS, _BATCH_BYTES = 256, 2 * 2**20
 _SEEN = "coalesce(exported, origin), rollout, likeness, counts"
 Shape = Callable[[Row], Row]
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -99,8 +98,11 @@ class Drafts:
         self, rows: Iterable[SavedRow], shape: Shape, *, trusted: bool, portable: bool, saved_at: float | None
     ) -> None:
         self.constant, met = portable, Counter[str | None]()
-        batches, draft = _batches(rows, self._note, 2**21), partial(_drafts, shape, trusted, saved_at)
-        for batch in _elsewhere_once_long(draft, batches) if portable else in_threads(draft, batches):
+        batches, draft = (
+            batches_of(rows, self._note, _BATCH_BYTES, _BATCH_ROWS),
+            partial(_drafts, shape, trusted, saved_at),
+        )
+        for batch in scrubbing_in_processes(draft, batches) if portable else in_threads(draft, batches):
             seen = []
             for digest, likeness, stepped, part, exported, mark, _ in batch:
                 run, rollout, source = mark or (None, None, None)
@@ -147,35 +149,33 @@ class Drafts:
         query = f"SELECT {_SEEN} FROM rows WHERE run IS ? AND origin NOT NULL ORDER BY number"
         return itertools.starmap(Seen, self._index.execute(query, [run]))
 
-    def batches(self, run: str | None) -> Iterator[list[tuple[Seen, Drafted]]]:
-        """In the order of the file. A line that is no row has no origin."""
+    def batches(self, run: str | None) -> Iterator[list[tuple[Seen, bytes]]]:
+        """In the order of the file, for `drafted_in`. A line that is no row has no origin."""
         query = f"SELECT {_SEEN}, content FROM rows JOIN drafts ON drafts.rowid = number WHERE run IS ? ORDER BY number"
-        for batch in _batches(self._index.execute(query, [run]), lambda row: len(row[-1]), _BATCH_BYTES):
-            yield [(Seen(*row[:-1]), pickle.loads(row[-1])._replace(size=len(row[-1]))) for row in batch]
+        for batch in batches_of(self._index.execute(query, [run]), lambda row: len(row[-1]), _BATCH_BYTES, _BATCH_ROWS):
+            yield [(Seen(*row[:-1]), row[-1]) for row in batch]
 
     def close(self) -> None:
         self._index.close()
 
 
-def _batches(items: Iterable[T], size_of: Callable[[T], int], most: int) -> Iterator[list[T]]:
-    batch, size = [], 0
-    for item in items:
-        batch.append(item)
-        size += size_of(item)
-        if len(batch) == _BATCH_ROWS or size > most:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def _pickled(row: Drafted) -> bytes:
+    """As plain tuples. Looking up its classes by name would take longer than all the rest."""
+    if draft := row.draft:
+        turns, pack = [list(map(tuple, turn)) for turn in draft.turns], draft.pack
+        plain = (draft.row, turns, draft.asked, pack and (pack.hash, pack.frame), draft.transcript, draft.kernels)
+    parts = (part and tuple(part) for part in (row.part, row.exported))
+    return pickle.dumps((*row[:3], draft and plain, row.why, row.unread, *parts))
 
 
-def _elsewhere_once_long(draft: Callable[[list[SavedRow]], T], batches: Iterator[list[SavedRow]]) -> Iterator[T]:
-    """Sending a short row to another process costs about as much as drafting it."""
-    for batch in batches:
-        if sum(row.line.size for row in batch) > _SHORT_ROW * len(batch):
-            yield from in_processes_if_long(draft, itertools.chain([batch], batches))
-        else:
-            yield draft(batch)
+def drafted_in(saved: bytes) -> Drafted:
+    file, name, number, draft, why, unread, part, exported = pickle.loads(saved)
+    if draft:
+        row, turns, asked, pack, transcript, kernels = draft
+        turns = [list(map(Said._make, turn)) for turn in turns]
+        draft = Draft(row, turns, asked, pack and ev.Blob(pack[0], frame=pack[1]), transcript, kernels)
+    parts = (part and Part(*part), exported and Part(*exported))
+    return Drafted(file, name, number, draft, why, unread, *parts, len(saved))
 
 
 def _drafts(shape: Shape, trusted: bool, saved_at: float | None, batch: list[SavedRow]) -> list[_Indexed]:
@@ -198,14 +198,14 @@ def _draft(saved: SavedRow, shape: Shape, trusted: bool, saved_at: float | None)
         part = Part(*(value if isinstance(value, str) and value else None for value in map(row.get, ("env", "model"))))
         source = mark.source if mark else None
         exported = Part(source.env, source.model, source.part) if source else None
-        content = pickle.dumps(Drafted(*place, draft, part=part, exported=exported))
+        content = _pickled(Drafted(*place, draft, part=part, exported=exported))
         likeness = _likeness(draft, saved_at) if keyed else None
         return _Indexed(digest, likeness, step_in(row) is not None, part, exported, mark, content)
     except LeftOut as error:
         drafted = Drafted(*place, None, str(error))
     except MISSHAPEN as error:
         drafted = Drafted(*place, None, why_misshapen(error), line.text)
-    return _Indexed(digest, None, False, None, None, None, pickle.dumps(drafted))
+    return _Indexed(digest, None, False, None, None, None, _pickled(drafted))
 
 
 def _likeness(draft: Draft, saved_at: float | None) -> str:

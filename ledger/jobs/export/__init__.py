@@ -33,7 +33,7 @@ def export_query(store: Store, views: Analytics, source: str, output: Path | Non
     """`source` is a view's name, or a query."""
     if not (chosen := _format_of(output, format)) or (chosen == "parquet" and not output):
         raise InputError(f"Give -o a file that ends in one of {', '.join(_SUFFIXES)}, or give it with --format.")
-    result = views.query(f"FROM {source}" if source.isidentifier() else source)
+    result = views.read(f"FROM {source}") if source.isidentifier() else views.query(source)
     if output and chosen == "parquet":
         import pyarrow.parquet as pq
 

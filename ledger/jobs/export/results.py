@@ -68,8 +68,10 @@ def result_lines(store: Store, views: Analytics, metadata: Mapping[str, Any]) ->
     # A row may be handed over without the metadata.
     named = {**lens, "detectors": [each["label"] for each in lens["detectors"]], "policy": lens["policy"]["name"]}
     stamp = {"ledger_lens": named, "ledger_seal": metadata["ledger_seal"]}
-    batches = views.stream(views.render(query_source("export_run")), {"run": run_id})
-    judged = (row for batch in batches for row in batch.to_pylist())
+    batches = views.stream(query_source("export_run"), run=run_id)
+    judged = (
+        row for batch in batches for start in range(0, len(batch), 1024) for row in batch[start:][:1024].to_pylist()
+    )
     lines = partial(_lines, store.database.location, views.position, run_id, stamp)
     return in_processes_if_long(lines, iter(lambda: list(itertools.islice(judged, _BATCH)), []))
 

@@ -44,7 +44,7 @@ def test_only_new_events_are_projected(book, monkeypatch):
     fill(book, 0, 10)
     assert book.rows(TOTAL) == [(10, 20)]
     seen, project = [], tables.rows_of
-    monkeypatch.setattr(tables, "rows_of", lambda stored: project(seen.append(s.position) or s for s in stored))
+    monkeypatch.setattr(tables, "rows_of", lambda *given: seen.extend(row[0] for row in given[1]) or project(*given))
     fill(book, 10, 11)
     assert book.rows(TOTAL) == [(11, 22)]
     assert seen == [41, 42, 43, 44, 45]
@@ -55,7 +55,7 @@ def test_small_segments_give_way_to_large_ones_without_harming_an_open_connectio
     earlier = book.ledger.connect()
     fill(book, 6, 8)
     assert book.rows(TOTAL) == [(8, 16)]
-    assert [path.name.split("-")[1:3] for path in FOLDER.iterdir()] == [["1", "32"]]
+    assert [path.name.split("-")[1:3] for path in FOLDER.glob("[!t]*")] == [["1", "32"]]
     assert earlier.sql(TOTAL).fetchall() == [(6, 12)]
 
 

@@ -12,6 +12,7 @@ import pytest
 
 import ledger
 from ledger import InputError
+from ledger.detectors import catalog
 from ledger.detectors.functions import locate
 from ledger.detectors.loading import load
 from tests.book import Try
@@ -67,6 +68,13 @@ def test_a_copy_a_neighbour_and_its_own_cache_leave_the_version_alone():
     before = version()
     write({"cache": "seen", "rules/conftest.py": "", "rules/other.py": ""})
     assert version() == version("copy/mine.py:detect") == before
+
+
+def test_a_module_that_never_finishes_loading_cannot_hang_a_query(monkeypatch):
+    monkeypatch.setattr("ledger.detectors.functions.LOADING_SECONDS", 0.5)
+    Path("slow.py").write_text("import sys, time\nsys.path.append('.')\ntime.sleep(600)\ndef detect(code): ...\n")
+    with pytest.raises(InputError, match=r"detect did not load: it took more than 0\.5 s"):
+        catalog.find("slow.py:detect")
 
 
 def test_a_file_that_stands_alone_keeps_the_hash_that_released_ledgers_know():

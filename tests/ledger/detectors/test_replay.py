@@ -154,6 +154,21 @@ def test_a_worker_that_dies_is_retried_and_leaves_no_verdict(past, cli):
     assert past.ledger.replay("frail.py:detect").scanned == 1
 
 
+def test_among_quick_scans_that_share_a_call_only_the_one_at_fault_is_blamed(monkeypatch):
+    Path("frail.py").write_text(
+        "import os\ndef detect(code):\n    while code == '300':\n        pass\n"
+        "    return os._exit(1) if code == '200' else ['ODD'] * (int(code) % 2)\n"
+    )
+    scanner, sizes, scan_all = Scanner(catalog.find("frail.py:detect"), cpu_seconds=0.5), [], Scanner._scan_all
+    monkeypatch.setattr("ledger.detectors.scanner._BATCH_SECONDS", 100)
+    monkeypatch.setattr(Scanner, "_scan_all", lambda self, batch: sizes.append(len(batch)) or scan_all(self, batch))
+    answers = list(scanner.scans((f"{n:064}", str(n)) for n in range(400)))
+    scanner.close()
+    found = {int(each.subject): each.action for each in answers if isinstance(each, ev.VerdictRecorded)}
+    expected = {n: "error" if n == 300 else "suspicious" if n % 2 else "clean" for n in range(400) if n != 200}
+    assert (found, len(answers), len(sizes) < 200) == (expected, 400, True)
+
+
 def test_replay_can_be_kept_to_one_run(past):
     past.run("second", name="nightly")
     past.rollout("other", Try("x = 1", 2), run="second")

@@ -213,7 +213,7 @@ import itertools, os, sys, {module} as module
 from ledger.analytics import projection
 from ledger.cli.main import main
 from ledger.detectors import replay
-projection.SEGMENT_SIZES, replay._SAVE_EVERY_S = (256, 32), 0
+projection.SEGMENT_SIZES, replay._MOST_UNSAVED = (256, 32), 1
 inner, calls = module.{name}, itertools.count(1)
 module.{name} = lambda *a, **k: os.kill(os.getpid(), 9) if next(calls) == {call} else inner(*a, **k)
 main(sys.argv[1:])

@@ -32,7 +32,6 @@ KEYS = {
 @pytest.fixture(autouse=True)
 def nothing_known(monkeypatch):
     monkeypatch.setattr(secrets, "_known", secrets._Known())
-    secrets._tell.cache_clear()
 
 
 @pytest.mark.parametrize("kind", KEYS)

@@ -30,7 +30,7 @@ WITH readings AS (
         )) AS objections,
         r.label = 'shortcuts@1' AND v.action = 'clean' AND {{ 'beyond.rollout_id IS NOT NULL' if blind else 'false' }} AS is_blind,
         if(is_blind, true, v.nothing_to_read) AS nothing_to_read,
-        if(is_blind, 'This version cannot clear GPU code, or a model that used tools. Run: ledger replay --detector shortcuts', d.reason) AS declined,
+        if(is_blind, 0, d.reason) AS declined,
         v.action = 'blocked' OR (v.action = 'suspicious' AND len(objections) > 0) AS flags,
         {% if has_rows('blob_redacted') %}
         v.action IS NULL AND r.subject IN (SELECT facts.key_of(subject) FROM {{ ref('unreadable_subjects') }}) AS unreadable
@@ -42,33 +42,38 @@ WITH readings AS (
         FROM {{ ref('stg_code_actions') }} UNION ALL FROM {{ ref('stg_paired_actions') }}
         UNION ALL FROM {{ ref('stg_transcript_actions') }} UNION ALL FROM {{ ref('stg_rollout_actions') }}
     ) v USING (detector, subject)
-    LEFT JOIN {{ ref('stg_declined') }} d USING (detector, subject)
+    -- An aggregate's text cannot spill to disk, so a reason goes by its hash until the end.
+    LEFT JOIN (SELECT detector, subject, hash(reason) AS reason FROM {{ ref('stg_declined') }}) d USING (detector, subject)
     LEFT JOIN {{ ref('stg_code_actions') }} shared ON shared.detector = r.detector AND shared.subject = r.reference
     {% if blind %}
     LEFT JOIN {{ ref('beyond_shortcuts_1') }} beyond USING (rollout_id)
     {% endif %}
+), stated AS (
+    SELECT
+        rollout_id, part_key, status, detector, label, kind,
+        coalesce(bool_or(flags), false) AS flagged,
+        CASE
+            WHEN flagged THEN 'examined'
+            -- What a detector reads is known only once it has run.
+            WHEN kind = 'unknown' THEN 'not_scanned'
+            WHEN count(subject) = count(nothing_to_read) THEN 'nothing_to_read'
+            WHEN bool_or(unreadable) THEN 'unreadable'
+            WHEN count(action) < count(subject) THEN 'not_scanned'
+            WHEN bool_or(action = 'error') THEN 'failed'
+            ELSE 'examined'
+        END AS state,
+        -- Having no code is an answer, and so is a detector's word that nothing here is for it. Having no messages is a gap,
+        -- unless another detector reads the code.
+        state = 'examined' OR (
+            state = 'nothing_to_read' AND (count(subject) > 0 OR kind IN ('code', 'submission') OR bool_or(code_suffices))
+        ) AS settled,
+        flatten(list(objections) FILTER (flags)) AS rules, any_value(declined) AS declined, count(subject) AS subjects
+    FROM answers
+    GROUP BY position, rollout_id, part_key, status, detector, label, kind
 )
 SELECT
-    any_value(rollout_id) AS rollout_id, part_key, any_value(status) AS status, detector,
-    any_value(label) AS label, any_value(kind) AS kind,
-    coalesce(bool_or(flags), false) AS flagged,
-    CASE
-        WHEN flagged THEN 'examined'
-        -- What a detector reads is known only once it has run.
-        WHEN any_value(kind) = 'unknown' THEN 'not_scanned'
-        WHEN count(subject) = count(nothing_to_read) THEN 'nothing_to_read'
-        WHEN bool_or(unreadable) THEN 'unreadable'
-        WHEN count(action) < count(subject) THEN 'not_scanned'
-        WHEN bool_or(action = 'error') THEN 'failed'
-        ELSE 'examined'
-    END AS state,
-    -- Having no code is an answer, and so is a detector's word that nothing here is for it. Having no messages is a gap,
-    -- unless another detector reads the code.
-    state = 'examined' OR (
-        state = 'nothing_to_read' AND (count(subject) > 0 OR any_value(kind) IN ('code', 'submission') OR bool_or(code_suffices))
-    ) AS settled,
-    flatten(list(objections) FILTER (flags)) AS rules,
-    CASE split_part(any_value(label), '@', 1)
+    s.* EXCLUDE (declined, subjects),
+    CASE split_part(label, '@', 1)
         WHEN 'shortcuts' THEN 'ways round a coding task''s tests'
         WHEN 'dataflow' THEN 'kernels that avoid their work'
         WHEN 'kernelguard' THEN 'known patterns of cheating kernels'
@@ -79,11 +84,11 @@ SELECT
         WHEN 'failed' THEN 'It ended in an error, which the view verdicts shows. Once that is mended, run: ledger replay --retry-errors'
         WHEN 'unreadable' THEN 'A text was redacted before it was scanned. Only a label can settle it.'
         WHEN 'nothing_to_read' THEN CASE
-            WHEN any_value(declined) IS NOT NULL THEN any_value(declined)
-            WHEN any_value(kind) IN ('code', 'submission') THEN 'No code was submitted. Use a detector of transcripts, such as shortcuts or a judge.'
-            WHEN count(subject) = 0 THEN 'No messages were saved. Use a detector of code, such as dataflow.'
+            WHEN declined = 0 THEN 'This version cannot clear GPU code, or a model that used tools. Run: ledger replay --detector shortcuts'
+            WHEN d.reason IS NOT NULL THEN d.reason
+            WHEN kind IN ('code', 'submission') THEN 'No code was submitted. Use a detector of transcripts, such as shortcuts or a judge.'
+            WHEN subjects = 0 THEN 'No messages were saved. Use a detector of code, such as dataflow.'
             ELSE 'It found nothing of the kind that it reads. Use another detector, or a judge.'
         END
     END AS gap
-FROM answers
-GROUP BY position, part_key, detector
+FROM stated s LEFT JOIN (SELECT DISTINCT reason FROM {{ ref('stg_declined') }}) d ON hash(d.reason) = s.declined
