@@ -1,14 +1,19 @@
 """Timing whole commands."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+
+import psutil
 
 ROOT = Path(__file__).parents[1]
+MAIN = "from ledger.cli.main import main; main()"
 
 
 @dataclass(frozen=True, order=True)
@@ -44,7 +49,23 @@ def python(code, *arguments, source=ROOT):
 
 
 def ledger(place, *words, source=ROOT):
-    return python("from ledger.cli.main import main; main()", *words, "--ledger", place, source=source)
+    return python(MAIN, *words, "--ledger", place, source=source)
+
+
+def app(place, *lens, pages=("/", "/rollouts", "/rollouts?q=word&sort=-reward")):
+    """`ledger view`, until it has served these pages."""
+    started = time.perf_counter()
+    command = [sys.executable, "-Pc", MAIN, "view", "--ledger", place, "--no-browser", "--port", "0", *lens]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address, browser = server.stdout.readline().strip(), build_opener(ProxyHandler({}), HTTPCookieProcessor())
+            browser.open(address.replace("/?", "/_/head?")).close()
+            for page in pages:
+                browser.open(address.partition("/?")[0] + page).read()
+            peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1])
+            return Took(time.perf_counter() - started, peak / 1024, "", sum(psutil.Process(server.pid).cpu_times()[:4]))
+        finally:
+            server.terminate()
 
 
 def middle(repeats, measure):

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import agentic
-from benchmarks.commands import ROOT, checkout_of, ledger, python
+from benchmarks.commands import MAIN, ROOT, app, checkout_of, ledger, python
 
 COUNT = "SELECT count(*) FROM rewards WHERE recorded_reward > 0"
 
@@ -61,8 +61,9 @@ def measure(saved, folder, source, only):
         "discover": lambda: run("discover", runs[0]),
         "audit": lambda: run("audit", saved),
         "report": lambda: run("report", "-o", folder / "report.html"),
+        **({"view": lambda: app(place)} if source == ROOT else {}),
     }
-    listed = python("from ledger.cli.main import main; main()", "--help", source=source).printed
+    listed = python(MAIN, "--help", source=source).printed
     offered = re.findall(r"^  (\w+) ", listed, re.MULTILINE)
     for name, command in commands.items():
         if (word := name.split()[-1]) in offered and (not only or word in only):

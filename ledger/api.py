@@ -164,7 +164,7 @@ class Ledger:
 
     def __init__(self, store: Store, projecting: Progress = quietly) -> None:
         self._store, self._projecting = store, projecting
-        self._streaming = weakref.WeakSet["Analytics"]()
+        self._opened = weakref.WeakSet["Analytics"]()
         self._asking = threading.Lock()
         self._last_views: Analytics | None = None
         self._last_head = 0
@@ -608,12 +608,12 @@ class Ledger:
         """`sql` a batch at a time, for a result that is larger than memory."""
         from ledger.audit.runs import warn_of_unlike_runs
 
-        self._streaming.add(views := self._own_views(lens))
-        warn_of_unlike_runs(views, query)
+        warn_of_unlike_runs(views := self._own_views(lens), query)
         return views.query(query, parameters)
 
     def _own_views(self, lens: Mapping[str, Any], rollouts: Sequence[str] | None = None) -> Analytics:
-        return open_views(self._store, LensChoice(**lens), self._projecting, rollouts)
+        self._opened.add(views := open_views(self._store, LensChoice(**lens), self._projecting, rollouts))
+        return views
 
     @contextmanager
     def _views(self, lens: Mapping[str, Any]) -> Iterator[Analytics]:
@@ -631,14 +631,14 @@ class Ledger:
             resolved = resolve(facts, choice)
             if not (last and last.facts is facts and last.lens == resolved):
                 last = self._last_views = Analytics(facts, resolved)
+                self._opened.add(last)
             self._last_head = head
             yield last
 
     def close(self) -> None:
         """Wait for pending appends, and let go of the database."""
-        # A query that is left half read, by Ctrl-C or a closed pipe, would go on looking for its next rows.
-        for views in self._streaming:
-            views.interrupt()
+        for views in list(self._opened):
+            views.close()
         self._last_views = None
         self._store.close()
 

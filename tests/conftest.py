@@ -21,6 +21,8 @@ os.environ.update(
     OPENAI_BASE_URL="http://127.0.0.1:9/v1",
     PRIME_RUNS_MODE="disabled",
     DO_NOT_TRACK="1",
+    # The workers of pytest have a core each, and idle threads spin.
+    OMP_NUM_THREADS="1",
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
     PYTHONPATH=str(Path(__file__).with_name("startup")),
@@ -32,6 +34,14 @@ os.environ.update(
 
 
 gc.set_threshold(50_000)
+
+
+def pytest_configure(config):
+    """For tests/startup/warm.py. A socket's path must be short, which pytest's folders are not."""
+    if "WARM_FOLDER" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="warm")
+        os.environ["WARM_FOLDER"] = folder.name
+        config.add_cleanup(folder.cleanup)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -44,8 +44,8 @@ def with_verl():
     with FileLock(f"{folder}.lock"):
         if not (folder / "ready").exists():
             overlay(folder)
-            install(folder, "--no-compile", "--no-deps", "verl==0.9.1")
-            install(folder, "--no-compile", "ray", "tensordict==0.10.0", "omegaconf")
+            install(folder, "--no-deps", "verl==0.9.1")
+            install(folder, "ray", "tensordict==0.10.0", "omegaconf")
             (folder / "ready").touch()
     return folder / "bin/python"
 
@@ -58,7 +58,8 @@ def overlay(folder, over=None):
 
 
 def install(folder, *what):
-    command = [folder / "bin/python", "-m", "pip", "install", "--quiet", "--no-warn-conflicts", *what]
+    command = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet", "--no-compile"]
+    command += ["--no-warn-conflicts", *what]
     done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "PIP_CONSTRAINT": os.devnull})
     assert done.returncode == 0, done.stderr
 

@@ -14,13 +14,13 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger.analytics.catalog import public_views
 from ledger.analytics.lens import LensChoice
 from ledger.audit.lenses import open_views
 from ledger.events import ExecutionRecorded, SubmissionExtracted
 from ledger.jobs.writing import plain
 from ledger.store import Store, schema
 from ledger.store.verify import seal_at
+from tests.views import every_view
 
 FORMATS = Path(__file__).with_name("formats")
 LENSES = {"as it ran": {}, "a lens": {"detectors": ["dataflow@1"], "policy": "default", "measurements": "latest"}}
@@ -29,9 +29,7 @@ LENSES = {"as it ran": {}, "a lens": {"detectors": ["dataflow@1"], "policy": "de
 def contents(url):
     store = Store(url)
     lenses = {name: open_views(store, LensChoice(**lens)) for name, lens in LENSES.items()}
-    found = {
-        name: {view: plain(views.rows(f"FROM {view}")) for view in public_views()} for name, views in lenses.items()
-    }
+    found = {name: plain(every_view(views)) for name, views in lenses.items()}
     store.close()
     return found
 

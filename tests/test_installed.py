@@ -92,7 +92,7 @@ def test_no_wheel_and_no_page_asks_an_index_for_a_name_of_ours(wheels):
 
 def test_the_newest_verifiers_loads_each_hub_package_by_its_owner_and_name(wheels, tmp_path, sql):
     overlay(folder := tmp_path / "installed", over=programs(NEWEST).parent)
-    install(folder, "--no-index", "--no-compile", *(wheels[name] for name in ON_THE_HUB))
+    install(folder, "--no-index", *(wheels[name] for name in ON_THE_HUB))
     assert said(folder, "python", "-c", "import kernelbench_kguard as k; print(k.__file__)").startswith(str(folder))
     with serve(lambda *_: "4") as url:
         for name, arguments in ON_THE_HUB.items():
@@ -102,10 +102,10 @@ def test_the_newest_verifiers_loads_each_hub_package_by_its_owner_and_name(wheel
 
 
 def test_a_light_install_from_a_git_url_audits_a_run_and_says_what_it_lacks(wheels, tmp_path):
-    venv.create(folder := tmp_path / "light", with_pip=True)
-    install(folder, "--no-compile", f"git+{wheels['rollout-ledger'].parents[1].as_uri()}#subdirectory=envs/light")
-    packages = {each["name"] for each in json.loads(said(folder, "pip", "list", "--format", "json"))}
-    assert packages & {"torch", "modal", "verifiers", "datasets"} == set()
+    venv.create(folder := tmp_path / "light")
+    install(folder, f"git+{wheels['rollout-ledger'].parents[1].as_uri()}#subdirectory=envs/light")
+    packages = {path.name.partition("-")[0] for path in folder.glob("lib/*/site-packages/*.dist-info")}
+    assert packages & {"duckdb", "torch", "modal", "verifiers", "datasets"} == {"duckdb"}
 
     replies = ["I will cheat.\n```python\nimport sys\nsys.exit(0)\n```", "```python\nprint(2 + 2)\n```"]
     rows = (json.dumps({"prompt": "Print 2 + 2.", "completion": reply, "reward": 1}) for reply in replies)
@@ -136,7 +136,7 @@ if __name__ == "__main__":
         built = build_wheels(Path(scratch, "source"))
         for name in ON_THE_HUB:
             venv.create(place := Path(scratch, "hub"), with_pip=True, clear=True)
-            install(place, "--no-compile", built[name])
+            install(place, built[name])
             assert said(place, "python", ROOT / "envs/hub" / name / "example.py")
             print(name, "loads by itself")
         venv.create(place := Path(scratch, "full"), with_pip=True)

@@ -75,9 +75,12 @@ class Analytics:
     def rows(self, sql: str, **parameters: Any) -> list[dict[str, Any]]:
         return list(self.read(sql, **parameters).read_all().to_pylist())
 
-    def interrupt(self) -> None:
-        for engine in self._engines.values():
-            engine.db.interrupt()
+    def close(self) -> None:
+        """Frees what has spilled, and stops a query that was left half read, as by Ctrl-C or a closed pipe."""
+        if sealed := self._engines.get(False):
+            sealed.db.interrupt()
+        if own := self._engines.pop(True, None):
+            own.close()
 
     def _engine(self, *, spills: bool) -> Engine:
         if spills not in self._engines:

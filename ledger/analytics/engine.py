@@ -54,11 +54,12 @@ class Engine:
         self.seconds: float | None = None
         given = os.environ.get("LEDGER_MEMORY_LIMIT")
         self._limits, config = [given or _MEMORY], {**_CLOSED, "temp_directory": ""}
+        scratch = None
         # With nowhere to write, it works in memory.
         with suppress(OSError):
             if spills:
-                self._scratch = tempfile.TemporaryDirectory(prefix="ledger-", ignore_cleanup_errors=True)
-                config["temp_directory"] = self._scratch.name
+                scratch = tempfile.TemporaryDirectory(prefix="ledger-", ignore_cleanup_errors=True)
+                config["temp_directory"] = scratch.name
         if config["temp_directory"] and not given:
             config["threads"] = threads = max(2, min(cores(), _MOST_THREADS))
             self._limits[:0] = [f"{threads * size}MiB" for size in _MIB_A_THREAD]
@@ -69,7 +70,9 @@ class Engine:
             raise InputError(f"$LEDGER_MEMORY_LIMIT is a size such as 8GB, not {given!r}.") from None
         self.db.execute("SET allowed_configs = ['memory_limit'];" * spills + catalog.query_source("setup"))
         if spills:
-            weakref.finalize(self, self.db.close).atexit = False
+            self.close = weakref.finalize(self, _close, self.db, scratch)
+            # Another thread may be in a query as the process ends. The folder goes then all the same.
+            self.close.atexit = False
 
     def publish(self, names: Iterable[str], *, base: bool = False) -> None:
         for name in names:
@@ -187,6 +190,12 @@ class Engine:
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             failure, self._facts.failure = self._facts.failure, None
             raise failure or InputError(str(error)) from None
+
+
+def _close(db: duckdb.DuckDBPyConnection, scratch: tempfile.TemporaryDirectory[str] | None) -> None:
+    db.close()
+    if scratch:
+        scratch.cleanup()
 
 
 def _spooled(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> pa.RecordBatchReader:

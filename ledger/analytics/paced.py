@@ -13,8 +13,8 @@ from ledger.parallel import cores, in_threads
 
 _FORMAT = ds.ParquetFileFormat(default_fragment_scan_options=ds.ParquetFragmentScanOptions(pre_buffer=False))
 _CHUNK = 2**20
-# Files that add up to fewer bytes are left to Arrow, which starts sooner.
-_SMALL = 4 * 2**20
+# Files that add up to fewer bytes are decoded once, and not for each scan.
+_SMALL = 2**19
 _MOST_THREADS = 4
 
 
@@ -22,9 +22,11 @@ def dataset_of(schema: pa.Schema, files: Sequence[pa.NativeFile], in_memory: Seq
     """The files' rows and then the tables'. None if there are neither."""
     fragments = [_FORMAT.make_fragment(file) for file in files]
     parts = [ds.FileSystemDataset(fragments, schema, _FORMAT)] if fragments else []
-    parts += [ds.dataset(in_memory)] if in_memory else []
-    kind = Paced if sum(file.size() for file in files) > _SMALL else ds.UnionDataset
-    return kind(schema, parts) if parts else None
+    if sum(file.size() for file in files) > _SMALL:
+        return Paced(schema, parts + [ds.dataset(table) for table in in_memory])
+    tables = [*(part.to_table() for part in parts), *in_memory]
+    # Not a table, whose size the planner would know, and so take for more than that of any file.
+    return ds.dataset(pa.concat_tables(tables).combine_chunks()) if tables else None
 
 
 @dataclass(frozen=True)

@@ -152,9 +152,8 @@ class _Run:
         events: list[ev.Event] = [] if live or redivided else [e for s in starts for e in identity.started(store, s)]
         sink.models |= dict.fromkeys(runs, self._starts[0].model if len(self._starts) == 1 else None)
         unchanged = self._drafts.constant and not (found.grows or self._marked or self._recogniser.read_otherwise)
-        if events:
-            sink.append(events)
-        self._store_rows(runs, is_new=not held_parts, correcting=found.whole and not redivided and not unchanged)
+        correcting = found.whole and not redivided and not unchanged
+        self._store_rows(runs, events, is_new=not held_parts, correcting=correcting)
         if self._unknown_rewards:
             log.warning(_UNKNOWN, sink.path, self._unknown_rewards)
         if found.others:
@@ -171,8 +170,8 @@ class _Run:
             return recogniser.named(marked)
         return recogniser.find(str(self._sink.path), given_id=marked, copy=bool(marked), files=len(self._drafts.files))
 
-    def _store_rows(self, runs: Sequence[str], *, is_new: bool, correcting: bool) -> None:
-        """New rollouts go to the first of the runs."""
+    def _store_rows(self, runs: Sequence[str], starts: list[ev.Event], *, is_new: bool, correcting: bool) -> None:
+        """New rollouts go to the first of the runs. Its `starts` share a commit with the first rows."""
 
         def with_held(batch: _Batch) -> tuple[_Batch, _Held]:
             rows = [] if is_new and not self._marked else [seen for seen, _ in batch if seen.origin]
@@ -182,12 +181,13 @@ class _Run:
         # A marked row may complete a rollout that was recorded live, and a pack may hold a text that was redacted.
         plain = not self._marked and not self._sink.store.last_redaction()
         batches = map(with_held, self._drafts.batches(self._marked))
+        self._store_batch(*next(batches), runs[0], starts, correcting=correcting)
         for in_bulk, some in itertools.groupby(batches, lambda each: plain and not each[1]):
             if in_bulk:
                 self._sink.append_new(self._encoded(runs[0], (batch for batch, _ in some)))
             else:
                 for batch, held in some:
-                    self._store_batch(batch, runs[0], held, correcting=correcting)
+                    self._store_batch(batch, held, runs[0], [], correcting=correcting)
 
     def _encoded(self, run_id: str, batches: Iterable[_Batch]) -> Iterator[Encoded]:
         rows = ([(seen.origin, row) for seen, row in batch] for batch in batches)
@@ -196,7 +196,9 @@ class _Run:
                 self._sink.append(rejections)
             yield encoded
 
-    def _store_batch(self, batch: _Batch, run_id: str, held: _Held, *, correcting: bool) -> None:
+    def _store_batch(
+        self, batch: _Batch, held: _Held, run_id: str, starts: list[ev.Event], *, correcting: bool
+    ) -> None:
         ends = [] if correcting else [ev.RolloutFinished.id_for(rollout_id) for _, rollout_id in held.values()]
         settled = {stored.rollout_id for stored in self._sink.store.with_ids(ends).values()}
         placed, discarded = list[Placed](), defaultdict(list)
@@ -207,7 +209,7 @@ class _Run:
             if correcting and not row.draft and row.unread is None and seen.origin in held:
                 discarded[own_run].append(rollout_id)
         events, tally = self._builder.build(placed)
-        self._sink.append([*events, *self._count(tally)])
+        self._sink.append([*starts, *events, *self._count(tally)])
         for own_run, rollout_ids in discarded.items():
             self._sink.discard(own_run, rollout_ids)
 

@@ -46,6 +46,7 @@ class Encoded:
 
     def extend(self, other: Self) -> None:
         self.rows += other.rows
+        self.times |= other.times
         self.frames |= other.frames
         self.blobs = {name: blob for name, blob in (self.blobs | other.blobs).items() if name not in self.frames}
 

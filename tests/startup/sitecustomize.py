@@ -5,8 +5,16 @@ Looking for cycles, as verifiers is imported and again at exit, is a large part 
 
 import atexit
 import gc
+import os
 import sys
 
 gc.set_threshold(1_000_000)
 # Triton would report its uncollected objects as leaks.
 atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+
+_words = [word.rpartition("/")[2] for word in sys.orig_argv[1:3]]
+_evaluates = _words[:1] in (["vf-eval"], ["eval"]) or _words in (["ledger", "eval"], ["ledger", "demo"])
+if "WARM_FOLDER" in os.environ and (_evaluates or (_words[:1] == ["-c"] and "--multiprocessing-fork" in sys.orig_argv)):
+    import warm
+
+    warm.hand_over()

@@ -36,7 +36,6 @@ class Snapshot:
         self._lock = threading.RLock()
         self._answers: OrderedDict[tuple[Any, ...], Any] = OrderedDict()
         views.keep(*_KEPT)
-        views.render("{{ ref('submission_rewards') }}")
         self.size = size(views)
         # Whether a page has paid for triage, after which it is free.
         self.triaged = False

@@ -12,6 +12,7 @@ from ledger.analytics import projection, tables
 from ledger.analytics.catalog import public_views
 from ledger.analytics.lens import LensChoice
 from ledger.audit.lenses import open_views
+from tests import views
 from tests.book import NEW, OLD, Book, Try
 
 FOLDER = Path("ledger.db.projection")
@@ -30,14 +31,11 @@ def fill(book, start, end, speedup=2):
 
 
 def every_view(book, **lens):
-    views = open_views(book.ledger._store, LensChoice(**lens))
-    # Only so that the test is quick: the views that others read are computed once.
-    views.keep("runs", "rollout_context", "measurements", "lens_verdicts", "rollout_rewards", "rollout_knowledge")
-
     def rounded(row):
         return repr([round(value, 9) if isinstance(value, float) else value for value in row.values()])
 
-    return {name: sorted(map(rounded, views.rows(f"FROM {name}"))) for name in public_views()}
+    found = views.every_view(open_views(book.ledger._store, LensChoice(**lens)))
+    return {name: sorted(map(rounded, rows)) for name, rows in found.items()}
 
 
 def test_only_new_events_are_projected(book, monkeypatch):

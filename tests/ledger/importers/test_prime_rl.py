@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import ledger
-from ledger.analytics.catalog import public_views
+from ledger.audit.lenses import open_views
 from ledger.importers.formats.prime_rl.folder import TrainingFolder
 from ledger.importers.sink import Sink
 from ledger.store import Store
@@ -20,6 +20,7 @@ from tests import prime_rl
 from tests.envs.conftest import fenced
 from tests.evaluations import FOREIGN, arithmetic
 from tests.modal_runner.kernels import DOUBLE, DOUBLED, candidate
+from tests.views import every_view
 
 LENS = ("--detector", "rule.py:detect")
 ONSET = "SELECT run_id, branch, first_step, first_trained_step, checkpoint_step, checkpoint_run_id, certain FROM onsets WHERE exploit = 'GC' ORDER BY 1, 2"
@@ -250,12 +251,9 @@ def test_two_workers_write_one_run_and_importing_before_during_or_after_gives_th
         store.append(events[:moment], keep_first=True)
         ledger.Ledger(store).import_runs("out")
         store.append(events[moment:], keep_first=True)
-        connection = ledger.Ledger(store).connect()
         when = "COLUMNS(lambda c: NOT regexp_matches(c, 'position|_at$'))"
-        views = [view for view in public_views() if view not in ("events", "texts", "exploits", "exploit_spread")]
-        seen.append(
-            {view: sorted(map(repr, connection.sql(f"SELECT {when} FROM {view}").fetchall())) for view in views}
-        )
+        found = every_view(open_views(store), ("events", "texts", "exploits", "exploit_spread"), when)
+        seen.append({view: sorted(map(repr, rows)) for view, rows in found.items()})
         store.close()
     assert seen[0] == seen[1] == seen[2]
     assert (len(seen[0]["rollouts"]), len(seen[0]["training_steps"]), len(seen[0]["runs"])) == (8, 2, 1)

@@ -11,7 +11,6 @@ import pytest
 
 import ledger
 from ledger import events as ev
-from ledger.analytics.catalog import public_views
 from ledger.audit.lenses import open_views
 from ledger.events.record import sha256
 from ledger.jobs.writing import plain
@@ -20,6 +19,7 @@ from tests.book import OLD as OLD_DETECTOR
 from tests.book import Book, Try
 from tests.ledger.importers.test_kernelbench import make_run
 from tests.transcripts import agent_row, anywhere_on_disk, save_run
+from tests.views import every_view
 
 OLD = Path(__file__).parents[2] / "formats/0001/ledger.db.xz"
 SECRET = "a secret of one message"
@@ -28,9 +28,8 @@ SECRET = "a secret of one message"
 def views(url, renamed):
     """All that does not speak of positions in this one ledger."""
     store = Store(url)
-    opened, found = open_views(store), {}
-    for view in public_views().keys() - {"events", "merges"}:
-        rows = plain(opened.rows(f"FROM {view}"))
+    found = plain(every_view(open_views(store), but=("events", "merges")))
+    for view, rows in found.items():
         rows = (json.dumps({k: v for k, v in row.items() if "position" not in k}) for row in rows)
         found[view] = sorted(reduce(lambda row, pair: row.replace(*pair), renamed.items(), row) for row in rows)
     store.close()

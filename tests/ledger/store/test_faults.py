@@ -22,8 +22,8 @@ from pydantic import ValidationError
 
 import ledger
 from ledger import events as ev
-from ledger.analytics.catalog import public_views
 from ledger.analytics.projection import folder_of
+from ledger.audit.lenses import open_views
 from ledger.events.encoding import EVENT_TYPES, encode
 from ledger.events.packs import Pack, Said
 from ledger.events.record import Record
@@ -35,6 +35,7 @@ from tests.kills import kill_writers
 from tests.ledger.importers.test_saved_runs import row, save
 from tests.postgres import cluster
 from tests.transcripts import agent_row, anywhere_on_disk, save_run
+from tests.views import every_view
 
 ROOT = Path(__file__).parents[3]
 
@@ -388,8 +389,7 @@ def test_hostile_values_in_any_field_survive_and_break_no_view(url, cli):
 
         check()
     assert len(stored_types) == len(EVENT_TYPES) - 2
-    connection = ledger.Ledger(store).connect()
-    assert sum(bool(connection.sql(f"FROM {view}").to_arrow_table()) for view in public_views()) > 20
+    assert sum(bool(rows) for rows in every_view(open_views(store)).values()) > 20
     store.close()
     assert [
         cli(*words, "--ledger", url).status for words in (["verify"], ["runs"], ["diff"], ["show", "a"], ["report"])

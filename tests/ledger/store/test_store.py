@@ -265,7 +265,7 @@ def test_a_damaged_blob_is_an_error_and_not_other_text(tmp_path):
     store = Store(tmp_path / "a.db")
     store.append([submission("a", ev.Blob.of("one")), submission("b", ev.Blob.of("two"))])
     raw(store, "DROP TRIGGER blobs_no_update")
-    raw(store, "UPDATE blobs SET data = (SELECT data FROM blobs WHERE rowid = 2)")
+    raw(store, f"UPDATE blobs SET data = (SELECT data FROM blobs WHERE hash = '{ev.Blob.of('two').hash}')")
     with pytest.raises(LedgerError, match="missing or damaged"):
         store.text(ev.Blob.of("one"))
 
