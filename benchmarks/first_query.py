@@ -1,4 +1,4 @@
-"""The first query and the report on a ledger of kernel rollouts, under a release and under this checkout.
+"""The first query and the first search on a ledger of kernel rollouts, under a release and under this checkout.
 
 python -m benchmarks.first_query KERNELBENCH_RUNS LEDGER [EVENTS] [COMMIT]
 
@@ -22,20 +22,30 @@ with ledger.open(sys.argv[3]) as opened:
         opened.append(*(event for events, _ in batch for event in events))
 """
 LENS = ("--detector", "gate@1", "--detector", "replayed@1")
+GROWTH = 7_000
 
 
-def main(runs, place, events="1000000", commit="1d7e508"):
+def measure(place, source):
+    def run(*words):
+        return ledger(place, *words, source=source)
+
+    def query(*more):
+        return run("sql", "FROM leaderboard", *LENS, *more)
+
+    shutil.rmtree(f"{place}.projection", ignore_errors=True)
+    head = int(run("seal").printed.partition(":")[0])
+    yield "The first query", query("--as-of", head - GROWTH)
+    yield f"The next, {GROWTH:,} events on", query()
+    yield "A later query", query()
+    yield "The first search", run("search", "no such words")
+
+
+def main(runs, place, events="1000000", commit="bad4084"):
     with tempfile.TemporaryDirectory() as folder:
         release, place = checkout_of(commit, folder), Path(place).resolve()
         if not place.exists():
             python(WRITE, runs, events, place, source=release)
-        took = []
-        for source in (release, ROOT):
-            shutil.rmtree(f"{place}.projection", ignore_errors=True)
-            ledger(place, "sql", "SELECT 1", source=source)
-            first = ledger(place, "sql", "FROM leaderboard", *LENS, source=source)
-            took.append((first, ledger(place, "report", "-o", f"{folder}/report.html", *LENS, source=source)))
-        for what, then, now in zip(("The first query", "The report"), *took, strict=True):
+        for (what, then), (_, now) in zip(list(measure(place, release)), measure(place, ROOT), strict=True):
             print(f"{what}: {now}, against {then} for {commit}: {then.seconds / now.seconds:.2f} times as fast")
 
 

@@ -1,6 +1,7 @@
-"""Import's peak memory as a file or a training run grows, and the cost of following one more step.
+"""Import's peak memory as a file or a training run grows, the cost of following one more step, and the time that
+100,000 short rollouts take beside a release.
 
-python -m benchmarks.imports [files] [stream] [steps]
+python -m benchmarks.imports [files] [stream] [steps] [short]
 """
 
 import itertools
@@ -15,6 +16,8 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
+from benchmarks.commands import ROOT, checkout_of, ledger
+from benchmarks.memory import short_rollout, write_runs
 from ledger.importers.formats.prime_rl.folder import TrainingFolder
 from ledger.importers.sink import Sink
 from ledger.jobs.watch import StepWatcher
@@ -94,16 +97,27 @@ def files():
             print(f"{megabytes} MB: {imported(results(Path(name, f'{megabytes}.jsonl'), megabytes * 10**6))}.")
 
 
+def short(count=100_000, commit="bad4084"):
+    with tempfile.TemporaryDirectory() as name:
+        write_runs(saved := Path(name, "saved"), count, short_rollout)
+        sources = {"then": checkout_of(commit, name), "now": ROOT}
+        then, now = (ledger(Path(name, f"{label}.db"), "import", saved, source=each) for label, each in sources.items())
+        for label, took in ((commit, then), ("This checkout", now)):
+            wall, cpu = (1000 * seconds / count for seconds in (took.seconds, took.cpu_seconds))
+            print(f"{label}: {wall:.2f} ms a rollout, and {cpu:.2f} ms of CPU time.")
+        print(f"{then.seconds / now.seconds:.2f} times as fast.")
+
+
 def training(layout):
     with tempfile.TemporaryDirectory() as name:
-        long, short = follow(Path(name, "out"), layout), follow(Path(name, "short"), layout)
+        long, brief = follow(Path(name, "out"), layout), follow(Path(name, "short"), layout)
         list(itertools.islice(long, STEPS - 4))
-        next(short)
+        next(brief)
         # By turns, steps 2 to 8 of one run and 497 to 503 of the other, so that the machine's drift is in both.
-        both = zip(*itertools.islice(zip(short, long, strict=True), 7), strict=True)
+        both = zip(*itertools.islice(zip(brief, long, strict=True), 7), strict=True)
         (early, early_idle), (late, late_idle) = (map(median, zip(*costs, strict=True)) for costs in both)
         long.close()
-        short.close()
+        brief.close()
         print(f"One more step: {early:.2f} s at step 5 and {late:.2f} s at {STEPS}, so {late / early:.2f}x.")
         print(f"A poll that finds nothing: {early_idle * 1000:.2f} ms and {late_idle * 1000:.2f} ms.")
         for steps in (STEPS // 10, STEPS):
@@ -114,6 +128,7 @@ PARTS = {
     "files": files,
     "stream": lambda: training(lambda folder: prime_rl.Stream(folder, chunk_bytes=20 * 10**6)),
     "steps": lambda: training(Path),
+    "short": short,
 }
 
 if __name__ == "__main__":

@@ -3,11 +3,13 @@
 import io
 import json
 import os
+import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import platformdirs
 
@@ -86,6 +88,23 @@ def _opened(path: Path) -> Iterator[tuple[BinaryIO, str]]:
 
 def is_plain_utf8(opening: bytes) -> bool:
     return not opening.startswith(b"\x1f\x8b") and json.detect_encoding(opening[:4]).startswith("utf-8")
+
+
+@contextmanager
+def scratch_folder(*, outlasts_children: bool = False) -> Iterator[Path]:
+    """A private folder. Another process removes it once their pipe closes, so it goes even if this one is killed."""
+    folder, remove = Path(tempfile.mkdtemp(prefix="ledger-")).resolve(), 'read _ <&3; rm -rf -- "$0"'
+    command = ["sh", "-c", f"exec 3<&0; ({remove}) &" if outlasts_children else f"exec 3<&0; {remove}", str(folder)]
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    try:
+        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **quiet) as remover:
+            try:
+                yield folder
+            finally:
+                # A forked child may hold the pipe open.
+                remover.kill()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def cache_folder() -> Path:

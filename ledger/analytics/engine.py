@@ -14,7 +14,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,6 +24,7 @@ from ledger.analytics import catalog
 from ledger.analytics.facts import Facts
 from ledger.analytics.lens import Lens
 from ledger.errors import InputError, LedgerError
+from ledger.files import scratch_folder
 from ledger.parallel import cores
 
 if TYPE_CHECKING:
@@ -54,12 +55,11 @@ class Engine:
         self.seconds: float | None = None
         given = os.environ.get("LEDGER_MEMORY_LIMIT")
         self._limits, config = [given or _MEMORY], {**_CLOSED, "temp_directory": ""}
-        scratch = None
+        opened = ExitStack()
         # With nowhere to write, it works in memory.
         with suppress(OSError):
             if spills:
-                scratch = tempfile.TemporaryDirectory(prefix="ledger-", ignore_cleanup_errors=True)
-                config["temp_directory"] = scratch.name
+                config["temp_directory"] = str(opened.enter_context(scratch_folder()))
         if config["temp_directory"] and not given:
             config["threads"] = threads = max(2, min(cores(), _MOST_THREADS))
             self._limits[:0] = [f"{threads * size}MiB" for size in _MIB_A_THREAD]
@@ -70,7 +70,8 @@ class Engine:
             raise InputError(f"$LEDGER_MEMORY_LIMIT is a size such as 8GB, not {given!r}.") from None
         self.db.execute("SET allowed_configs = ['memory_limit'];" * spills + catalog.query_source("setup"))
         if spills:
-            self.close = weakref.finalize(self, _close, self.db, scratch)
+            opened.callback(self.db.close)
+            self.close = weakref.finalize(self, opened.close)
             # Another thread may be in a query as the process ends. The folder goes then all the same.
             self.close.atexit = False
 
@@ -190,12 +191,6 @@ class Engine:
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             failure, self._facts.failure = self._facts.failure, None
             raise failure or InputError(str(error)) from None
-
-
-def _close(db: duckdb.DuckDBPyConnection, scratch: tempfile.TemporaryDirectory[str] | None) -> None:
-    db.close()
-    if scratch:
-        scratch.cleanup()
 
 
 def _spooled(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> pa.RecordBatchReader:

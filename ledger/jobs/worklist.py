@@ -1,11 +1,12 @@
 """What a long job has to do, kept in a scratch file so that memory does not grow with the ledger."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Generic, TypeVar
 
 import pyarrow as pa
+
+from ledger.files import scratch_folder
 
 T = TypeVar("T")
 _AT_A_TIME = 1024
@@ -16,8 +17,8 @@ class Worklist(Generic[T]):
 
     def __init__(self, kind: Callable[..., T], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
         self._kind, self._length = kind, 0
-        self._folder = tempfile.TemporaryDirectory(prefix="ledger-")
-        self._file, self.close = str(Path(self._folder.name, "rows")), self._folder.cleanup
+        opened = ExitStack()
+        self._file, self.close = str(opened.enter_context(scratch_folder()) / "rows"), opened.close
         with pa.ipc.new_stream(self._file, schema) as writer:
             for batch in batches:
                 writer.write_table(pa.Table.from_batches([batch]), _AT_A_TIME)

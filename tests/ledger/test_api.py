@@ -42,7 +42,7 @@ def test_the_commands_the_report_and_the_app_hold_no_sql():
     files = [path for folder in ("cli", "html") for path in (SOURCE / folder).rglob("*") if path.suffix in (".py", ".html", ".sql")]  # fmt: skip
     assert len(files) > 40
     assert [(path.name, text) for path in files for text in texts_in(path) if SQL.search(text)] == []
-    runs_a_query = re.compile(r"\bviews\.(ask|rows|query|stream|render|db)\b")
+    runs_a_query = re.compile(r"\bviews\.(ask|rows|read|run|query|stream|render|connection)\b")
     assert [path.name for path in files if runs_a_query.search(path.read_text())] == []
 
 

@@ -16,6 +16,7 @@ Each row keeps the fields that it was imported with, less secrets. Discarded att
 
 import itertools
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -82,7 +83,10 @@ def _lines(location: str, until: int, run_id: str, stamp: Row, batch: list[Row])
         wanted = [each for each in stored if each.type in _ENDS]
         wanted += without_repeats(store, [each for each in stored if each.type in _SAID])
         wanted.sort(key=lambda each: each.position)
-        own = [standing(each.event for each in wanted if each.rollout_id == row["rollout_id"]) for row in batch]
+        by_rollout = defaultdict(list)
+        for each in wanted:
+            by_rollout[each.rollout_id].append(each.event)
+        own = [standing(by_rollout[row["rollout_id"]]) for row in batch]
         found = store.contents({blob.hash for events in own for event in events for blob in blobs_in(event)})
         rows = ({**_row(store, run_id, row, events, found), **stamp} for row, events in zip(batch, own, strict=True))
         return "".join(json.dumps(row) + "\n" for row in rows), sum(row["reward"] is None for row in batch)

@@ -1,8 +1,9 @@
 """Which of another ledger's runs and rollouts this one has already, by the rule that an import follows."""
 
+import itertools
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -27,6 +28,34 @@ class _Shared:
     # By their ids in the source: the rollouts that both have, and those of which the source has the better reading.
     rollouts: list[str]
     better: list[str] = field(default_factory=list)
+
+
+class _Rows:
+    """Rollouts by run, in a temporary database, since a run may have millions."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("")
+        self._db.executescript("""
+            CREATE TABLE rows (run, origin, rollout UNIQUE, likeness, counts DEFAULT true);
+            CREATE INDEX by_run ON rows (run)
+        """)
+        self.close = self._db.close
+
+    def add(self, rows: Iterable[tuple[str | None, ...]]) -> None:
+        self._db.executemany("INSERT INTO rows (run, origin, rollout) VALUES (?, ?, ?)", rows)
+
+    def discard(self, rollouts: Iterable[str]) -> None:
+        self._db.executemany("UPDATE rows SET counts = false WHERE rollout = ?", zip(rollouts))
+
+    def liken(self, likenesses: Iterable[tuple[str, str]]) -> None:
+        self._db.executemany("UPDATE rows SET likeness = ? WHERE rollout = ?", likenesses)
+
+    def count(self, run_id: str) -> int:
+        return int(self._db.execute("SELECT count(*) FROM rows WHERE run = ?", [run_id]).fetchone()[0])
+
+    def of(self, run_id: str) -> Iterator[Seen]:
+        query = "SELECT origin, rollout, likeness, counts FROM rows WHERE run = ? ORDER BY rowid"
+        return itertools.starmap(Seen, self._db.execute(query, [run_id]))
 
 
 class Matching:
@@ -81,11 +110,11 @@ class Matching:
         rows, taken = self._rows(set(runs) - recorded), set[str]()
         voided = {event.run_id for event in source.all(ev.RunVoided)}
         # Two runs that the source keeps apart never grow into one. The one with the best claim goes first.
-        for run_id in sorted(set(runs) - recorded, key=lambda r: (r not in here, r in voided, -len(rows[r]), r)):
+        for run_id in sorted(set(runs) - recorded, key=lambda r: (r not in here, r in voided, -rows.count(r), r)):
             starts = identity.starts_of(source, run_id)
-            recogniser = Recogniser(self._destination, starts, partial(iter, rows[run_id]))
+            recogniser = Recogniser(self._destination, starts, partial(rows.of, run_id))
             try:
-                found = self._find(recogniser, run_id, rows[run_id], taken)
+                found = self._find(recogniser, run_id, rows.of(run_id), taken)
             except Unsettled as error:
                 self.conflicts[run_id] = f"{error.problem}. If they are one run, void all but one of them."
                 continue
@@ -93,36 +122,37 @@ class Matching:
                 found = recogniser.named(run_id)
             taken.add(found.run_id)
             self._renaming.add(run_id, found.run_id)
-            both = self._rename_rollouts(recogniser, run_id, rows[run_id])
+            both = self._rename_rollouts(recogniser, run_id, rows.of(run_id))
             if found.run_id in here:
                 renamed = [start.model_copy(update={"run_id": found.run_id}) for start in starts]
                 self._shared[run_id] = _Shared(found, renamed, both)
+        rows.close()
 
-    def _find(self, recogniser: Recogniser, run_id: str, rows: list[Seen], taken: set[str]) -> Found:
+    def _find(self, recogniser: Recogniser, run_id: str, rows: Iterable[Seen], taken: set[str]) -> Found:
         # Only an id that an import derived says nothing by itself.
         derived = re.fullmatch("[0-9a-f]{32}", run_id) and any(row.origin != row.rollout_id for row in rows)
         if derived and not identity.is_live(self._destination, run_id):
             return recogniser.find(f"Run {run_id} there", given_id=run_id, taken=taken)
         return recogniser.named(run_id)
 
-    def _rows(self, runs: set[str]) -> dict[str, list[Seen]]:
+    def _rows(self, runs: set[str]) -> _Rows:
         """The source's rollouts. One with no origin has its id for one."""
-        source, until = self._source, self._until
+        source, until, rows = self._source, self._until, _Rows()
         corrected = {s.rollout_id: s.lookup for s in source.read(until=until, kind=ev.RolloutCorrected)}
-        rows: dict[str, list[Seen]] = defaultdict(list)
-        for stored in source.read(until=until, kind=ev.RolloutStarted):
-            if stored.run_id in runs:
-                origin = corrected.get(stored.rollout_id) or stored.lookup or stored.rollout_id
-                rows[stored.run_id].append(Seen(str(origin), stored.rollout_id))
+        rows.add(
+            (stored.run_id, corrected.get(stored.rollout_id) or stored.lookup or stored.rollout_id, stored.rollout_id)
+            for stored in source.read(until=until, kind=ev.RolloutStarted)
+            if stored.run_id in runs
+        )
         some_are_keyed = identity.has_keyed(source) or identity.has_keyed(self._destination)
-        for run_id, own in rows.items():
-            discarded = identity.discarded_in(source, run_id) if corrected else ()
-            likenesses = identity.likenesses_in(source, [str(row.rollout_id) for row in own] * some_are_keyed)
-            for number, row in enumerate(own):
-                own[number] = row._replace(likeness=next(likenesses, None), counts=row.rollout_id not in discarded)
+        for run_id in runs:
+            rows.discard(identity.discarded_in(source, run_id) if corrected else ())
+            if some_are_keyed:
+                ids = [str(row.rollout_id) for row in rows.of(run_id)]
+                rows.liken(zip(identity.likenesses_in(source, ids), ids, strict=True))
         return rows
 
-    def _rename_rollouts(self, recogniser: Recogniser, run_id: str, rows: list[Seen]) -> list[str]:
+    def _rename_rollouts(self, recogniser: Recogniser, run_id: str, rows: Iterable[Seen]) -> list[str]:
         """Returns those that the destination has."""
         both, ours = [], self._renaming.of(run_id)
         for page in identity.pages(rows):

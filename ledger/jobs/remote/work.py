@@ -5,12 +5,9 @@ It is sent pickles and answers in JSON. The function runs in a process of its ow
 
 import json
 import pickle
-import subprocess
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from ledger.detectors.catalog import Detector
@@ -18,6 +15,7 @@ from ledger.detectors.functions import Function
 from ledger.detectors.scanner import Scanner
 from ledger.errors import InputError
 from ledger.events import Identity, VerdictRecorded
+from ledger.files import scratch_folder
 from ledger.jobs.remote.parcel import Parcel
 
 # For each item of a batch its answer, or None where there was an error or an outage.
@@ -80,18 +78,10 @@ class _Warm:
             self._held = None
             self._stack.close()
             given: Scanning | Scoring = pickle.loads(job)
-            folder = _scratch_folder(self._stack)
+            # Ray ends a worker, and its children too, without letting it tidy up.
+            folder = self._stack.enter_context(scratch_folder(outlasts_children=True))
             self._held = job, given.start(given.parcel.unpack(folder), self._stack)
         return self._held[1]
-
-
-def _scratch_folder(stack: ExitStack) -> Path:
-    """Ray ends a worker without letting it tidy up, so another process removes the folder once their pipe closes."""
-    folder = Path(tempfile.mkdtemp(prefix="ledger-")).resolve()
-    # It is left an orphan, since Ray ends a worker's children too.
-    command = ["sh", "-c", 'exec 3<&0; (read _ <&3; rm -rf -- "$0") &', str(folder)]
-    stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
-    return folder
 
 
 _warm = _Warm()
