@@ -127,10 +127,13 @@ class Engine:
             try:
                 while (batch := self._interruptibly(deadline, next, reader, None)) is not None:
                     yield batch
-            except (OSError, pa.ArrowException):
+            except (OSError, pa.ArrowException) as error:
                 # Arrow's stream carries only an error's text. Run by DuckDB alone, the query fails with its type.
                 if self._facts.failure is None:
                     self._interruptibly(deadline, lambda: _exhaust(self.db.sql(sql, params=parameters)))
+                    if self._limit != self._limits[-1]:
+                        # It worked when its rows took no room.
+                        raise duckdb.OutOfMemoryException(str(error)) from None
                 raise
 
         def start() -> pa.RecordBatchReader:
