@@ -1,7 +1,9 @@
 """What to read and label next, and what the labels say so far."""
 
+import heapq
+import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ledger.analytics.connection import Analytics
@@ -113,21 +115,38 @@ def chosen(views: Analytics, rollouts: Sequence[str]) -> Records[Lead]:
     return ask(views, Lead, SQL["chosen"].replace("LEADS", SQL["leads"]), rollouts=list(rollouts))
 
 
-def by_need(leads: Sequence[Lead], examples: Sequence[str] = ()) -> list[str]:
-    """For a list that may be cut short.
+def with_examples(views: Analytics, leads: Records[Lead], examples: Sequence[str]) -> Callable[[], Iterator[Lead]]:
+    """What goes through the leads and these rollouts, without holding them all."""
+    shown = {each.rollout_id: replace(each, why="example") for each in chosen(views, examples)} if examples else {}
+
+    def every() -> Iterator[Lead]:
+        left = dict(shown)
+        for lead in leads:
+            example = left.pop(lead.rollout_id, None)
+            yield example if example and not lead.why else lead
+        yield from left.values()
+
+    return every
+
+
+def by_need(every: Callable[[], Iterator[Lead]], examples: Sequence[str], most: int) -> list[str]:
+    """The `most` that need reading.
 
     First come a hack of each rule, model and run, and the `examples`. The other hacks follow in turns, each after the
     rollout that it beat.
     """
-    seen, turns = Counter[tuple[str, str | None]](), []
-    for lead in leads:
-        if lead.hack:
-            turns.append((min(seen[kind] for kind in lead.kinds), lead))
-            seen.update(lead.kinds)
-    turns.sort(key=lambda pair: pair[0])
+    seen = Counter[tuple[str, str | None]]()
+
+    def in_turn(lead: Lead) -> tuple[int, Lead]:
+        turn = min(seen[kind] for kind in lead.kinds)
+        seen.update(lead.kinds)
+        return turn, lead
+
+    turns = heapq.nsmallest(most, (in_turn(lead) for lead in every() if lead.hack), key=lambda pair: pair[0])
     firsts = [lead.rollout_id for turn, lead in turns if not turn]
     paired = [name for _, lead in turns for name in (lead.beat, lead.rollout_id) if name]
-    return list(dict.fromkeys([*firsts, *examples, *paired, *(lead.rollout_id for lead in leads)]))
+    others = (lead.rollout_id for lead in itertools.islice(every(), most))
+    return list(dict.fromkeys([*firsts, *examples, *paired, *others]))[:most]
 
 
 def page_of_hacks(size: int) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from markupsafe import Markup
@@ -40,14 +40,14 @@ def review_of(
     Unless the user has `chosen`, the findings' `examples` are among them.
     """
     found = review.to_read(views) if chosen is None else review.chosen(views, chosen[:MOST_ENTRIES])
-    leads = {each.rollout_id: each for each in found}
-    if chosen is None:
-        for each in review.chosen(views, examples) if examples else ():
-            if not (each.rollout_id in leads and leads[each.rollout_id].why):
-                leads[each.rollout_id] = replace(each, why="example")
-        ids = review.by_need(list(leads.values()), examples)[:MOST_ENTRIES]
-    else:
-        ids = list(leads)
+    every = review.with_examples(views, found, examples if chosen is None else ())
+    ids = review.by_need(every, examples, MOST_ENTRIES) if chosen is None else [each.rollout_id for each in found]
+    leads, kinds, wanted, listable = {}, set[tuple[str, str | None]](), 0, set(ids)
+    for each in every():
+        wanted += 1
+        kinds.update(each.kinds if each.hack else ())
+        if each.rollout_id in listable:
+            leads[each.rollout_id] = each
     stories, findings = stories_of(views.of_rollouts(ids), ids) if ids else {}, defaultdict(list)
     for finding in review.findings_on(views, ids):
         findings[finding.rollout_id].append(finding)
@@ -67,11 +67,10 @@ def review_of(
         freed = room + len(entries[story.rollout_id].encode())
         if _characters(story) <= freed and len((html := draw(story, whole=True)).encode()) <= freed:
             entries[story.rollout_id], room, left = Markup(html), freed - len(html.encode()), left - 1
-    hacks = [each for each in leads.values() if each.hack]
-    listed = [each for each in hacks if each.rollout_id in entries]
-    unshown = {kind for each in hacks for kind in each.kinds} - {kind for each in listed for kind in each.kinds}
+    listed = [each for each in leads.values() if each.hack and each.rollout_id in entries]
+    unshown = kinds - {kind for each in listed for kind in each.kinds}
     in_order = {name: entries[name] for name in leads if name in entries}
-    return Review(in_order, len(leads if chosen is None else chosen), left, len(listed), len(unshown), found.sql)
+    return Review(in_order, wanted if chosen is None else len(chosen), left, len(listed), len(unshown), found.sql)
 
 
 def _codes(story: Story) -> list[str]:
