@@ -49,7 +49,7 @@ SELECT
     list_transform([start, start + width], lambda edge:
         (start > $context)::INTEGER + len(regexp_replace(text[greatest(start - $context, 0) + 1 : edge], '\s+', ' ', 'g'))
     ) AS matched
-FROM cut JOIN {{ ref('stg_rollout_started') }} r USING (rollout_id)
+FROM {{ ref('stg_rollout_started') }} r JOIN cut USING (rollout_id)
 WHERE $run::VARCHAR IS NULL OR r.run_id = $run
 ORDER BY r.position, seq
 

@@ -1,17 +1,15 @@
 -- What is each rollout's context: its run, model and lens, its group and steps, and how it ended?
 WITH told AS (
+    -- A window, since an aggregate that holds text cannot spill to disk.
     SELECT
         rollout_id,
-        arg_max(group_id, position) AS group_id,
-        arg_max(step, position) AS step,
-        arg_max(arrived_step, position) AS arrived_step,
-        arg_max(branch, position) AS branch,
-        arg_max(trained_step, position) AS trained_step,
-        arg_max(policy_version, position) AS policy_version,
-        arg_max(split, position) AS split,
-        arg_max(advantage, position) AS given_advantage
+        {% for name in ('group_id', 'step', 'arrived_step', 'branch', 'trained_step', 'policy_version', 'split') %}
+        last_value({{ name }} IGNORE NULLS) OVER own AS {{ name }},
+        {% endfor %}
+        last_value(advantage IGNORE NULLS) OVER own AS given_advantage
     FROM {{ ref('stg_rollout_grouped') }}
-    GROUP BY rollout_id
+    WINDOW own AS (PARTITION BY rollout_id ORDER BY position ROWS UNBOUNDED PRECEDING)
+    QUALIFY lead(position) OVER own IS NULL
 )
 SELECT
     s.* EXCLUDE (run_is_counted), t.* EXCLUDE (rollout_id, group_id),
