@@ -48,7 +48,9 @@ class Analytics:
 
     def query(self, sql: str, parameters: Parameters = None) -> pa.RecordBatchReader:
         """Run one statement that only reads public views, and can reach no file. A mistake in it is an InputError."""
-        return self._engine(spills=False).query(sql, parameters)
+        # Whoever holds the rows then holds these views too, so that `close` can still stop the query.
+        (engine := self._engine(spills=False)).owner = self
+        return engine.query(sql, parameters)
 
     def connection(self) -> duckdb.DuckDBPyConnection:
         """With every public view, and no way to a file."""
