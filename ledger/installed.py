@@ -1,17 +1,25 @@
-"""Which of our distributions is installed, and what to say of a package that the light one leaves out."""
+"""Which of our distributions is installed, and how we do without a package that is missing or slow to load."""
 
 import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
-from importlib import metadata
+from typing import TYPE_CHECKING, Any
 
 from ledger.errors import LedgerError
+
+if TYPE_CHECKING:
+    from importlib import metadata
 
 _ADD_THE_REST = "To add all that the light install leaves out, run this in a clone: pip install './envs/light[full]'"
 
 
 @cache
-def distribution() -> metadata.Distribution:
+def distribution() -> "metadata.Distribution":
     """The full one, the light one or a Hub package. Each has the command."""
+    from importlib import metadata
+
     return next(
         entry.dist
         for entry in metadata.entry_points(group="console_scripts", name="ledger")
@@ -36,3 +44,20 @@ def missing_package(error: BaseException) -> LedgerError | None:
                 message += f"\n{_ADD_THE_REST}"
             return LedgerError(message)
     return None
+
+
+@contextmanager
+def without_pandas() -> Iterator[None]:
+    """pyarrow imports pandas, once, to see whether a value is one of its types. That takes longer than most queries."""
+
+    class NoPandas:
+        def find_spec(self, name: str, *_: object) -> None:
+            if name == "pandas":
+                raise ModuleNotFoundError(name=name)
+
+    finder: Any = NoPandas()
+    sys.meta_path.insert(0, finder)
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)

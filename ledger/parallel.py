@@ -13,7 +13,10 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any, TypeVar
+
+from ledger.installed import without_pandas
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,6 +29,7 @@ _starting = threading.Lock()
 # In a worker, what its `start` returned.
 _held: Any = None
 _helping = False
+_for_good = ExitStack()
 
 
 def cores() -> int:
@@ -125,7 +129,7 @@ class _Helpers:
             if self._idle and self.are_warm():
                 idle, self._idle = self._idle, None
                 return idle
-        return _executor(min(cores(), _MOST_PROCESSES)), _inheritance()
+        return _executor(min(cores(), _MOST_PROCESSES), helping=True), _inheritance()
 
     def keep(self, executor: Any, inherited: object) -> None:
         def end() -> None:
@@ -149,9 +153,10 @@ def _inheritance() -> object:
 
 
 def _help(work: Callable[[T], R], item: T) -> R:
-    global _helping
-    _helping = True
-    return work(item)
+    """The work makes millions of objects and few cycles, so those are looked for once, when most objects have gone."""
+    answer = work(item)
+    gc.collect(0)
+    return answer
 
 
 _helpers = _Helpers()
@@ -246,14 +251,14 @@ class Workers:
             return worker
 
 
-def _executor(count: int) -> Any:
+def _executor(count: int, *, helping: bool = False) -> Any:
     """loky's, since multiprocessing would run the user's script again in each process."""
     from loky import ProcessPoolExecutor
 
     # A function that walks a set must give the same answer in every process. Nor may a file in the current folder
     # take the place of a module.
     environment = {"PYTHONHASHSEED": "0", "PYTHONSAFEPATH": "1", "PYTHONWARNINGS": "ignore"}
-    return ProcessPoolExecutor(count, initializer=_settle, initargs=(os.getpid(),), env=environment)
+    return ProcessPoolExecutor(count, initializer=_settle, initargs=(os.getpid(), helping), env=environment)
 
 
 def _submit(executor: Any, function: Callable[..., R], *arguments: Any) -> Future[R]:
@@ -272,7 +277,8 @@ def _submit(executor: Any, function: Callable[..., R], *arguments: Any) -> Futur
     return answer
 
 
-def _settle(parent: int) -> None:
+def _settle(parent: int, helping: bool) -> None:
+    global _helping
     from loky import process_executor
 
     def end_with_parent() -> None:
@@ -286,9 +292,10 @@ def _settle(parent: int) -> None:
     os.dup2(2, 1)
     # loky would take a model that is being loaded for a leak, and start the process again without it.
     process_executor._MAX_MEMORY_LEAK_SIZE = 2**63
-    # The work makes millions of objects and few cycles.
-    gc.set_threshold(100_000)
+    gc.set_threshold(0 if helping else 100_000)
     atexit.register(gc.freeze)
+    if _helping := helping:
+        _for_good.enter_context(without_pandas())
 
 
 def _hold(start: Callable[[], Any]) -> None:

@@ -45,6 +45,8 @@ _MEMORY = "4GB"
 _ROWS_AT_A_TIME = 2**14
 # Where a connection spills, a query has the first of these. One that runs out starts again with the next.
 _MIB_A_THREAD, _MOST_THREADS = (112, 160, 224, 320, 512), 4
+# A long plan reserves more than the first, however few its rows. So few events cannot fill it, and start with the last.
+_FEW_EVENTS = 4096
 
 
 class Engine:
@@ -63,7 +65,8 @@ class Engine:
                 config["temp_directory"] = str(opened.enter_context(scratch_folder()))
         if config["temp_directory"] and not given:
             config["threads"] = threads = max(2, min(cores(), _MOST_THREADS))
-            self._limits[:0] = [f"{threads * size}MiB" for size in _MIB_A_THREAD]
+            sizes = _MIB_A_THREAD[-1:] if facts.rollouts is not None or facts.position < _FEW_EVENTS else _MIB_A_THREAD
+            self._limits[:0] = [f"{threads * size}MiB" for size in sizes]
         self._limit = self._limits[0]
         try:
             self.db = duckdb.connect(config={**config, "memory_limit": self._limit})

@@ -26,7 +26,7 @@ from ledger.analytics.tables.values import to_table
 from ledger.errors import LedgerError
 from ledger.events.record import sha256
 from ledger.files import cache_folder
-from ledger.parallel import in_processes
+from ledger.parallel import cores, in_processes
 from ledger.store import Store
 from ledger.store.rows import COLUMNS, StoredRow
 
@@ -133,9 +133,16 @@ class Projection:
 
     def _build_ahead(self, segments: dict[Range, str]) -> None:
         """Where much is missing, other processes make it."""
-        missing = [(span, segment) for span, segment in segments.items() if not self._files.has(segment)]
-        if sum(until - after for (after, until), _ in missing) >= _WORTH_PROCESSES and self._files.is_writable():
-            for until in in_processes(partial(_build_elsewhere, self._store.database.location), missing):
+        missing = [span for span, segment in segments.items() if not self._files.has(segment)]
+        largest = [(after, until) for after, until in missing if until - after == SEGMENT_SIZES[0]]
+        # The last few of those would leave cores idle, so their pieces are shared out.
+        last = largest[len(largest) - len(largest) % cores() :]
+        pieces = self._names([small for span in last for small in _ranges(*span, SEGMENT_SIZES[1:2])])
+        jobs = {span: segments[span] for span in missing if span not in last}
+        jobs |= {span: segment for span, segment in pieces.items() if not self._files.has(segment)}
+        if sum(until - after for after, until in jobs) >= _WORTH_PROCESSES and self._files.is_writable():
+            build = partial(_build_elsewhere, self._store.database.location)
+            for until in in_processes(build, sorted(jobs.items())):
                 self._progress(until, self._position)
 
     def _build(self, span: Range, segment: str, wanted: str) -> pa.NativeFile | None:

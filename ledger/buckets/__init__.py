@@ -3,9 +3,8 @@
 import logging
 import os
 import re
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,7 +24,13 @@ def url_of(path: Path) -> str | None:
 
 
 @contextmanager
-def mirrored(paths: Sequence[Path], *, following: bool = False, whole: bool = False) -> Iterator[list[Path]]:
+def mirrored(
+    paths: Sequence[Path],
+    new_folder: Callable[[], AbstractContextManager[Path]],
+    *,
+    following: bool = False,
+    whole: bool = False,
+) -> Iterator[list[Path]]:
     """The paths, with a mirror in place of each URL. Warnings and errors name the URL all the same.
 
     `whole` is for readers that do not use `open_bytes`.
@@ -34,7 +39,7 @@ def mirrored(paths: Sequence[Path], *, following: bool = False, whole: bool = Fa
         local = []
         for path in paths:
             if url := url_of(path):
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ledger-"))).resolve()
+                folder = stack.enter_context(new_folder())
                 path = stack.enter_context(_in_use(Mirror(Bucket(url), folder))).fill(following=following, whole=whole)
             local.append(path)
         yield local
@@ -70,17 +75,16 @@ def held_at(path: Path) -> bytes | None:
 
 
 @contextmanager
-def uploaded(url: str) -> Iterator[Path]:
-    """A scratch file to write, which becomes the object if all goes well."""
+def uploaded(url: str, folder: Path) -> Iterator[Path]:
+    """A file to write in a scratch folder, which becomes the object if all goes well."""
     bucket = Bucket(url)
     if "/" not in bucket.key:
         raise InputError(f"{url} is a bucket. Name a file in it.")
-    with tempfile.TemporaryDirectory(prefix="ledger-") as folder:
-        try:
-            yield (file := Path(folder, f"object{Path(url).suffix}"))
-        except OSError as error:
-            raise cannot_hold(Path(folder), url, error) from None
-        bucket.write(file)
+    try:
+        yield (file := folder / f"object{Path(url).suffix}")
+    except OSError as error:
+        raise cannot_hold(folder, url, error) from None
+    bucket.write(file)
 
 
 def with_urls(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from ledger.audit.records import count
-from ledger.cli.options import Format, Location, open_ledger
+from ledger.cli.options import Format, Location, open_ledger, queries
 from ledger.cli.output import print_object, print_records
 from ledger.cli.terminal import progress_bar, say
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _WIDEST, _LABEL = 120, 10
 
 
+@queries
 def audit(
     paths: Annotated[
         list[Path] | None,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from ledger.cli.options import Format, Location, open_ledger
+from ledger.cli.options import Format, Location, open_ledger, queries
 from ledger.cli.output import RowPrinter, print_records
 from ledger.cli.terminal import progress_bar, tell
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ledger.jobs.watch import StepRates
 
 
+@queries
 def import_runs(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Saved runs, or folders that hold them.")],
     select: Annotated[

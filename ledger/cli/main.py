@@ -38,6 +38,7 @@ from ledger.cli import (
 )
 from ledger.cli.terminal import Warnings, tell
 from ledger.errors import InputError, LedgerError
+from ledger.installed import missing_package, without_pandas
 
 _PLAIN: dict[str, Any] = {
     "add_completion": False,
@@ -98,33 +99,17 @@ def _app_for(words: list[str]) -> typer.Typer:
     return narrowed
 
 
-def _spare_pyarrow_pandas() -> None:
-    """pyarrow imports pandas, once, to see whether a value is one of its types. That takes longer than most queries."""
-
-    class NoPandas:
-        def find_spec(self, name: str, *_: object) -> None:
-            if name == "pandas":
-                raise ImportError(name)
-
-    finder: Any = NoPandas()
-    sys.meta_path.insert(0, finder)
-    try:
-        import pyarrow
-
-        pyarrow.scalar(0)
-    finally:
-        sys.meta_path.remove(finder)
-
-
 def main(arguments: list[str] | None = None) -> None:
     asked = _app_for(sys.argv[1:] if arguments is None else arguments)
     if arguments is None:
         # Looking for cycles among the modules, as they load and again at exit, is a sixth of a short command's time.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
-        # Our commands that take a lens ask DuckDB, and give pyarrow nothing that anyone else's code made.
-        if all(hasattr(each.callback, "takes_lens") for each in asked.registered_commands):
-            _spare_pyarrow_pandas()
+        if all(hasattr(each.callback, "queries") for each in asked.registered_commands):
+            with without_pandas():
+                import pyarrow
+
+                pyarrow.scalar(0)
     log, handler = logging.getLogger("ledger"), Warnings()
     log.addHandler(handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -137,8 +122,6 @@ def main(arguments: list[str] | None = None) -> None:
         tell(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
     except ModuleNotFoundError as error:
-        from ledger.installed import missing_package
-
         if not (missing := missing_package(error)):
             raise
         tell(f"error: {missing}")

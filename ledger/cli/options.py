@@ -78,6 +78,12 @@ def views_of(store: "Store", lens: LensChoice) -> "Analytics":
     return open_views(store, lens, opened.enter_context(progress_bar("Projecting")))
 
 
+def queries(command: Callable[..., None]) -> Callable[..., None]:
+    """Marks a command that asks DuckDB, and gives pyarrow nothing that anyone else's code made."""
+    command.queries = True  # type: ignore[attr-defined]
+    return command
+
+
 def with_lens(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the lens's options, gathered into its `lens` parameter."""
     added = [
@@ -95,6 +101,5 @@ def with_lens(command: Callable[..., None]) -> Callable[..., None]:
         command(lens=LensChoice(**{field: value for field, value in chosen.items() if value != []}), **given)
 
     wrapped.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    wrapped.takes_lens = True  # type: ignore[attr-defined]
     wrapped.__annotations__ = {p.name: p.annotation for p in parameters}
-    return wrapped
+    return queries(wrapped)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Option
 
 from ledger import api
-from ledger.cli.options import Format, Location, open_ledger
+from ledger.cli.options import Format, Location, open_ledger, queries
 from ledger.cli.output import print_records, shown
 from ledger.cli.probe import SCORER_HELP, Problems, Timeout
 from ledger.cli.terminal import progress_bar, tell
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _SHOWN_IF_ANY = ("nothing_to_read", "waiting", "calls", "input_tokens", "output_tokens", "cost")
 
 
+@queries
 def replay(
     detector: Annotated[
         list[str] | None, Option(metavar="ID", help="The detector, or judge's file, to scan with. Repeatable.")

@@ -9,7 +9,6 @@ from typing import Literal
 
 from ledger.events.executions import ExecutionRecorded
 from ledger.events.policy import Policy
-from ledger.events.speedup import speedup_of
 from ledger.events.verdicts import Action, VerdictRecorded
 
 # One for each detector; None where it has not scanned the subject.
@@ -111,6 +110,9 @@ def _earned(submission: SubmissionFacts, of_transcript: Verdicts, policy: Policy
         return 0.0
     if execution.timing is None:
         return "no_baseline" if execution.reported_ms else "not_timed"
+    # It brings numpy, which most that read events never need.
+    from ledger.events.speedup import speedup_of
+
     speedup = speedup_of(execution.timing)
     paid = speedup.median if policy.base.speedup == "median" else speedup.ci_low
     return "no_interval" if paid is None else min(paid, policy.base.cap) + policy.base.correct_bonus

@@ -11,7 +11,7 @@ from pathlib import Path
 from ledger.buckets import mirrored
 from ledger.errors import InputError
 from ledger.extending import Importer, offered
-from ledger.files import read_text
+from ledger.files import read_text, scratch_folder
 from ledger.importers.identity import Unsettled
 from ledger.importers.lines import lines_of
 from ledger.importers.registry import any_table, formats, having
@@ -35,7 +35,7 @@ class Saved:
 
 def reachable(paths: Sequence[Path], *, following: bool = False) -> AbstractContextManager[list[Path]]:
     """The paths, with a mirror in place of each bucket's URL. Another package's format may open files in any way."""
-    return mirrored(paths, following=following, whole=bool(offered("ledger.importers")))
+    return mirrored(paths, scratch_folder, following=following, whole=bool(offered("ledger.importers")))
 
 
 def saved_in(paths: Sequence[Path], options: Options) -> list[Saved]:

@@ -16,6 +16,7 @@ from typing import IO, TYPE_CHECKING, Any
 from ledger.audit.records import Records
 from ledger.buckets import uploaded, url_of
 from ledger.errors import InputError, LedgerError
+from ledger.files import scratch_folder
 from ledger.transcripts.display import inert
 
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ def _csv_field(value: Any) -> Any:
 def replacing(path: Path, store: "Store") -> Iterator[Path]:
     """A file to write, which takes the place of `path` only once it is whole."""
     if url := url_of(path):
-        with uploaded(url) as file:
+        with scratch_folder() as folder, uploaded(url, folder) as file:
             yield file
         return
     if store.database.path and str(path.resolve()) in (f"{store.database.path}{end}" for end in ("", "-wal", "-shm")):

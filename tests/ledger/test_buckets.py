@@ -13,6 +13,7 @@ import pytest
 
 import ledger
 from ledger.buckets import mirror, mirrored, objects, open_bytes
+from ledger.files import scratch_folder
 from tests import prime_rl
 from tests.buckets import serving
 from tests.made_up_runs import flatterer, rows_of, saved
@@ -125,7 +126,7 @@ def test_a_dropped_connection_is_tried_again_and_an_outage_is_never_taken_for_th
 
 def test_an_object_may_grow_while_it_is_read_but_two_versions_are_never_mixed(bucket):
     bucket.put("run.jsonl", first := lines())
-    with mirrored([Path("s3://runs/run.jsonl")]) as (path,):
+    with mirrored([Path("s3://runs/run.jsonl")], scratch_folder) as (path,):
         with open_bytes(path) as growing:
             start = growing.read(10)
             bucket.put("run.jsonl", first + first)

@@ -4,7 +4,6 @@ import glob
 import itertools
 import json
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ledger.buckets import on_disk, open_bytes
 from ledger.errors import InputError
 from ledger.events.record import well_formed
-from ledger.files import read_text, stream_lines
+from ledger.files import read_text, scratch_folder, stream_lines
 from ledger.importers.lines import Line, lines_of
 from ledger.importers.tabular import sheets
 from ledger.importers.tabular.columns import Row
@@ -58,8 +57,8 @@ def rows_in(path: Path, select: str | None = None) -> Iterator[Line]:
         return
     import duckdb
 
-    with tempfile.TemporaryDirectory() as scratch:
-        settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": scratch}
+    with scratch_folder() as scratch:
+        settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": str(scratch)}
         with duckdb.connect(config=settings) as db:
             db.execute("SET enable_progress_bar = false")
             query = parse(db, select or "FROM source")
@@ -71,7 +70,7 @@ def rows_in(path: Path, select: str | None = None) -> Iterator[Line]:
                 elif sheet:
                     text = yield from sheets.load(db, path, query, _LINE)
                 else:
-                    yield from _load_json(db, path, Path(scratch, "source"))
+                    yield from _load_json(db, path, scratch / "source")
             except duckdb.Error as error:
                 raise InputError(f"{path} is in an unknown format, or is damaged: {_first_line(error)}") from None
             try:

@@ -24,6 +24,7 @@ def views(book, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     monkeypatch.setattr(engine, "_MIB_A_THREAD", (16, 400))
     monkeypatch.setattr(engine, "_MOST_THREADS", 2)
+    monkeypatch.setattr(engine, "_FEW_EVENTS", 0)
     book.run()
     book.rollout("r", Try("code", 2))
     return lambda: open_views(book.ledger._store)

@@ -6,7 +6,6 @@ import contextlib
 import importlib.util
 import logging
 import re
-import tempfile
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ from ledger import events as ev
 from ledger.buckets import on_disk, open_bytes
 from ledger.errors import InputError
 from ledger.events.record import derive_id
-from ledger.files import read_text
+from ledger.files import read_text, scratch_folder
 from ledger.importers.documents import document_if_it_starts_with, opening_of, saved_row, time_in, unreadable
 from ledger.importers.formats.inspect_logs.conversation import messages_of
 from ledger.importers.rows import SavedRow, import_rows
@@ -110,8 +109,8 @@ def _open(path: Path) -> tuple[EvalLog, int, Iterator[EvalSample | str]]:
             keys = list(dict.fromkeys((each.id, each.epoch) for each in summaries))
             return header, len(keys), _samples(path, keys)
         # Inspect reads only plain UTF-8.
-        with tempfile.TemporaryDirectory() as folder:
-            (plain := Path(folder, "log.json")).write_text(read_text(path), encoding="utf-8")
+        with scratch_folder() as folder:
+            (plain := folder / "log.json").write_text(read_text(path), encoding="utf-8")
             whole = read_eval_log(plain, resolve_attachments="core")
         return whole, len(whole.samples or ()), iter(whole.samples or ())
     except InputError:
