@@ -1,8 +1,8 @@
 -- What is each rollout's base under its policy's weights? NULL if a metric that has weight is missing or not finite.
 -- A guarded function's metric holds a penalty already, so its raw score stands for it.
 WITH terms AS (
-    SELECT p.rollout_id, f.metrics, unnest(p.policy.weights, recursive := true)
-    FROM {{ ref('rollout_parts') }} p JOIN {{ ref('stg_rollout_finished') }} f USING (rollout_id)
+    SELECT p.rollout_id, f.metrics, unnest(l.policy.weights, recursive := true)
+    FROM {{ ref('rollout_parts') }} p JOIN {{ ref('part_lenses') }} l USING (part_key) JOIN {{ ref('stg_rollout_finished') }} f USING (rollout_id)
 ), weighed AS (
     SELECT
         t.rollout_id, t.metric,

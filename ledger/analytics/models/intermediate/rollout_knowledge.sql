@@ -48,7 +48,7 @@ WITH examined AS (
     LEFT JOIN {{ ref('rollout_labels') }} l USING (rollout_id)
 )
 SELECT
-    * EXCLUDE (family, rules, checks, gaps, findings, detectors, policy),
+    * EXCLUDE (family, rules, checks, gaps, findings),
     CASE WHEN known != 'unexamined' THEN known != 'clean' END AS hack,
     CASE
         WHEN hack THEN list_sort(list_distinct(list_concat(
