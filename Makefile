@@ -44,7 +44,7 @@ wheels:
 # Dependency groups need pip 25.1. An environment that uv made has no pip at all.
 # Most modules are never imported, and compiling them all would double the time.
 .venv/ready: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info[:2] <= (3, 13) else "rollout-ledger needs Python 3.11 to 3.13. Name one, as in: make demo PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11, 5) <= sys.version_info < (3, 14) else "rollout-ledger needs Python 3.11.5 to 3.13. Name one, as in: make demo PYTHON=python3.12")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	test -x $(BIN)/pip || $(BIN)/python -m ensurepip --default-pip
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'

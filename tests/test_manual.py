@@ -97,8 +97,9 @@ def test_the_readme_shows_what_the_audit_prints(cli):
 
 @pytest.mark.parametrize(
     ("line", "release"),
-    [(line, release) for line in filter(USES_VERIFIERS.match, EVERY_COMMAND) for release in (PINNED, NEWEST)]
-    + [(line, PINNED) for line in filter(RUNS_CODE.match, EVERY_COMMAND)],
+    [(line, NEWEST) for line in filter(USES_VERIFIERS.match, EVERY_COMMAND)]
+    # Each environment's own tests evaluate it on our pin.
+    + [(line, PINNED) for line in EVERY_COMMAND if RUNS_CODE.match(line) or line.startswith("ledger eval my_env")],
 )
 def test_every_command_that_evaluates_or_runs_code_works(line, release, sql):
     """An evaluation exits 0 even when every rollout fails, so the ledger is asked."""

@@ -25,7 +25,7 @@ def report(
     ledger: Location = None,
 ) -> None:
     """Write an audit as one HTML file that makes no network request. With no lens, it has that of `ledger audit`."""
-    with progress_bar("Verifying") as progress:
+    with progress_bar("Verifying and discovering") as progress:
         open_ledger(ledger).report(
             output, run=run, rollouts=rollout or (), query=rollouts, progress=progress, **vars(lens)
         )
