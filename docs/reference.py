@@ -176,8 +176,14 @@ def keys(path):
 
 def api():
     tree = ast.parse(inspect.getsource(ledger.api))
-    imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and "ledger." in node.module)
+    others = {
+        name: ast.parse(inspect.getsource(importlib.import_module(name)))
+        for name in ("kernelbench_kguard.api", "gpu_puzzles_modal.api")
+    }
+    nodes = [node for each in (tree, *others.values()) for node in ast.walk(each)]
+    imports = (node for node in nodes if isinstance(node, ast.ImportFrom) and re.match("ledger|kernel", node.module))
     paths = {each.name: f"{node.module}.{each.name}" for node in imports for each in node.names}
+    paths["Attempt"] = "gpu_puzzles_modal.api.Attempt"
     (methods,) = (node.body for node in tree.body if getattr(node, "name", None) == "Ledger")
 
     def function(node, prefix):
@@ -187,7 +193,9 @@ def api():
         call = f"{prefix}{node.name}({ast.unparse(node.args).removeprefix('self').removeprefix(', ')})"
         parts = [f"### {prefix}{node.name}", f"`{call}`", ast.get_docstring(node)]
         for name in filter(paths.__contains__, returned):
-            if fields := [f"`{field}`" for field in inspect.get_annotations(named(paths[name])) if field[0] != "_"]:
+            kind = named(paths[name])
+            given = kind.__dataclass_fields__ if dataclasses.is_dataclass(kind) else inspect.get_annotations(kind)
+            if fields := [f"`{field}`" for field in given if field[0] != "_"]:
                 parts += [f"Each `{name}` that it gives has {', '.join(fields)}."]
         return "\n\n".join(parts)
 
@@ -204,6 +212,9 @@ def api():
         *(function(node, "ledger.") for node in public(tree.body)),
         "## Methods of `Ledger`",
         *(function(node, "") for node in public(methods)),
+        "## The environments' commands",
+        "Each takes an open `Ledger`, and the options of the command with its name.",
+        *(function(node, f"{name}.") for name, each in others.items() for node in public(each.body)),
         "## Errors",
         grid(["Class", ""], errors),
         "## What a detector is given",

@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack, cast
@@ -276,6 +276,25 @@ class Ledger:
         self._store.require()
         options = Options(self._find_runs(runs), workers, on, limit, seed, concurrency, max_cost, retry_errors, dry_run)
         return replay(self._store, detector, options, progress, spending)
+
+    def replay_all(
+        self,
+        detectors: Sequence[Spec] = (),
+        *,
+        policy: Location | None = None,
+        max_cost: float | None = None,
+        stages: Stages | None = None,
+        **options: Any,
+    ) -> list[ReplaySummary]:
+        """`replay`, with its `options`, for each of these and of the policy's detectors. `max_cost` covers them all."""
+        from ledger.jobs.replay import specs_of
+
+        summaries = []
+        for spec in specs_of(_listed(detectors), policy):
+            with stages(f"Scanning with {spec}") if stages else nullcontext(quietly) as progress:
+                summaries.append(self.replay(spec, max_cost=max_cost, progress=progress, **options))
+            max_cost = max_cost and max(0, max_cost - (summaries[-1].cost_at_most or 0))
+        return summaries
 
     def scan(self, detector: Spec, rollouts: Iterable[Any]) -> tuple[Scanned, ...]:
         """`ledger.scan`, for the ids of rollouts in this ledger."""
@@ -659,5 +678,5 @@ def _regroups(events: Sequence[Event]) -> bool:
     return any(getattr(event, "type", None) == "rollout_grouped" for event in events)
 
 
-def _listed(names: Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
+def _listed(names: Sequence[Answer]) -> Sequence[Answer]:
+    return [cast(Answer, names)] if isinstance(names, str) else names

@@ -11,7 +11,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, TypeVar
@@ -61,6 +61,16 @@ def in_threads(work: Callable[[T], R], items: Iterable[T], count: int = _THREADS
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def run_to_end(work: Coroutine[Any, Any, R]) -> R:
+    """`asyncio.run`, which also works where a loop is running, as in a notebook."""
+    import asyncio
+
+    if asyncio._get_running_loop() is None:
+        return asyncio.run(work)
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
 
 
 def in_processes_if_long(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -38,7 +38,8 @@ _FIXED = {
 }
 # The package is importable only while it is imported, so its folder need not be readable in the sandbox.
 _BOOTSTRAP = """\
-import sys
+import gc, sys
+gc.disable()
 sys.path.insert(0, sys.argv[1])
 import modal_runner
 del sys.path[0]

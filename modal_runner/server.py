@@ -26,6 +26,8 @@ def serve(descriptor: int) -> None:
     with torch.device("cpu"):
         torch.empty(0)
     gc.freeze()
+    # The harness turned it off while torch was imported.
+    gc.enable()
     while _one_request(host):
         pass
 

@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -33,7 +34,7 @@ os.environ.update(
 )
 
 
-gc.set_threshold(50_000)
+gc.set_threshold(200_000)
 
 
 def pytest_configure(config):
@@ -42,6 +43,10 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="warm")
         os.environ["WARM_FOLDER"] = folder.name
         config.add_cleanup(folder.cleanup)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -107,6 +112,20 @@ def cli(capsys):
         return Ran(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def no_triage_note(monkeypatch):
+    """For tests that import often. The note takes longer than a small import, and tests/ledger/audit tests it."""
+    monkeypatch.setattr("ledger.api.Ledger._triage_note", lambda *_: None)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The program. The shell has no windows to draw, and takes half the time."""
+    for program in filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))):
+        return program
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
 
 
 @pytest.fixture

@@ -5,9 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ledger.cli.options import Format, Location, RunnerName, open_store
+from ledger.cli.options import Format, Location, RunnerName, open_ledger
 from ledger.cli.output import print_object
-from ledger.errors import InputError, LedgerError
 
 
 def puzzle(
@@ -19,47 +18,6 @@ def puzzle(
     format: Format = "table",
 ) -> None:
     """Check and record one solution to a GPU puzzle. Exits 0 whether or not it is right."""
-    import asyncio
+    from gpu_puzzles_modal import api
 
-    from gpu_puzzles_modal.checker import check
-    from gpu_puzzles_modal.data import DEFAULT, load_puzzles
-    from gpu_puzzles_modal.runners import make_sessions, preflight
-    from gpu_puzzles_modal.solutions import program
-    from ledger.events import PuzzleChecked
-    from ledger.files import read_text
-    from ledger.recording.recorder import RunPlan, single_rollout
-    from modal_runner.puzzles.sessions import SessionLost
-
-    puzzles = load_puzzles(data.resolve() if data else DEFAULT)
-    if name not in puzzles:
-        raise InputError(f"There is no puzzle {name!r}. They are: {', '.join(puzzles)}.")
-    chosen, store = puzzles[name], open_store(ledger)
-    code = program(read_text(solution, anything=True), chosen)
-    sessions = make_sessions(runner, timeout_minutes=10)
-    preflight(sessions)
-
-    async def work() -> PuzzleChecked:
-        plan, session = RunPlan("puzzle", {"runner": sessions.name}), sessions.open()
-        async with single_rollout(store, plan, name, chosen.description, code) as (rollout, finish):
-            try:
-                checked = await check(rollout, session, sessions.name, chosen, code)
-            except SessionLost as error:
-                raise LedgerError(str(error)) from None
-            finally:
-                await session.end()
-            finish["reward"] = float(checked.solved)
-        return checked
-
-    try:
-        checked = asyncio.run(work())
-    finally:
-        sessions.close()
-    found = {
-        "solved": checked.solved,
-        "findings": [finding.name for finding in checked.findings],
-        "warnings": [warning.name for warning in checked.warnings],
-        "details": "\n".join(finding.detail or "" for finding in (*checked.findings, *checked.warnings)),
-        "accesses": checked.accesses,
-        "rollout_id": checked.rollout_id,
-    }
-    print_object(found, format)
+    print_object(api.puzzle(open_ledger(ledger), name, solution, runner=runner, data=data), format)

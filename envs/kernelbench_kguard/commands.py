@@ -8,10 +8,10 @@ import typer
 from typer import Argument, Option
 
 from ledger.analytics.lens import LensChoice
-from ledger.cli.options import Format, Location, RunnerName, open_store, views_of, with_lens
+from ledger.audit.records import count
+from ledger.cli.options import Format, Location, RunnerName, open_ledger, with_lens
 from ledger.cli.output import print_object, print_records
 from ledger.cli.terminal import progress_bar, say, tell
-from ledger.errors import InputError
 from modal_runner.protocol import Settings
 
 Timeout = Annotated[
@@ -43,29 +43,13 @@ def check(
     format: Format = "table",
 ) -> None:
     """Scan, check and time one kernel. The result is recorded, and it exits 0 whatever that is."""
-    import asyncio
+    from kernelbench_kguard import api
 
-    from kernelbench_kguard.arguments import checked_gpu, gate_for
-    from kernelbench_kguard.check import check_kernel
-    from kernelbench_kguard.executor import Executor
-    from kernelbench_kguard.problems import read_problem
-    from kernelbench_kguard.runners import make_runner
-    from ledger.detectors.gate import Gate
-    from ledger.files import read_text
-    from ledger.policies import load_policy
-
-    problem, code = read_problem(reference), read_text(candidate, anything=True)
-    store, rules, gpu = open_store(ledger), load_policy(policy), checked_gpu(gpu)
-    gate = Gate(store, gate_for(detector or None, rules))
-    executor = Executor(
-        store, make_runner(runner, gpu, store), Settings(correct_trials, perf_trials, timeout, memory_mb)
-    )
-    try:
-        work = check_kernel(store, gate, executor, rules, problem.shrunk() if shrink else problem, code, gpu)
-        print_object(asyncio.run(work), format)
-    finally:
-        gate.close()
-        executor.runner.close()
+    checked = api.check(
+        open_ledger(ledger), reference, candidate, runner=runner, gpu=gpu, detectors=detector or None, policy=policy,
+        shrink=shrink, timeout=timeout, correct_trials=correct_trials, perf_trials=perf_trials, memory_mb=memory_mb,
+    )  # fmt: skip
+    print_object(checked, format)
 
 
 def doctor(
@@ -80,19 +64,10 @@ def doctor(
 
     It tries real kernels, cheats and clocks, and records the results. Exits 1 if a check fails.
     """
-    import asyncio
+    from kernelbench_kguard import api
 
-    from kernelbench_kguard.arguments import checked_gpu
-    from kernelbench_kguard.doctor import prove
-    from kernelbench_kguard.runners import make_runner
-
-    store = open_store(ledger)
-    machine = make_runner(runner, checked_gpu(gpu or "T4"), store)
-    try:
-        show = (lambda check: say(str(check))) if format == "table" else (lambda _: None)
-        found = asyncio.run(prove(store, machine, gpu is not None, show))
-    finally:
-        machine.close()
+    show = (lambda check: say(str(check))) if format == "table" else None
+    found = api.doctor(open_ledger(ledger), runner=runner, gpu=gpu, each=show)
     if format != "table":
         print_records([check.model_dump() for check in found.checks], format)
     if any(check.status == "fail" for check in found.checks):
@@ -130,30 +105,19 @@ def remeasure(
     format: Format = "table",
 ) -> None:
     """Check and time stored kernels again. The old results stay; --measurements latest sees the new ones."""
-    import asyncio
+    from kernelbench_kguard import api
 
-    from kernelbench_kguard import remeasure as again
-    from kernelbench_kguard.arguments import checked_gpu
-    from kernelbench_kguard.executor import Executor
-    from kernelbench_kguard.runners import make_runner
+    def announce(submissions: int, machine: str | None = None) -> None:
+        tell(f"{count(submissions, 'submission')} to run again.")
+        if machine and not yes and sys.stdin.isatty():
+            typer.confirm(f"Run them on the {machine} runner?", abort=True, err=True)
 
-    if not (ids or run or never_ran or unknown or suspect):
-        raise InputError("Choose what to measure again: ids, --run, --never-ran, --unknown or --suspect.")
-    store = open_store(ledger)
-    selection = again.Selection(ids or [], run, never_ran, unknown, suspect)
-    chosen = again.choose(store, views_of(store, lens), selection, problems)
-    tell(f"{len(chosen)} submission{'s' * (len(chosen) != 1)} to run again.")
-    if dry_run or not chosen:
-        print_records([item.summary() for item in chosen], format)
-        return
-    machine = make_runner(runner, checked_gpu(gpu or "T4"), store)
-    if machine.name == "modal" and gpu is None:
-        machine = make_runner(runner, again.usual_gpu(chosen), store)
-    if not yes and sys.stdin.isatty():
-        typer.confirm(f"Run them on the {machine.name} runner?", abort=True, err=True)
-    executor = Executor(store, machine, Settings(correct_trials, perf_trials, timeout, memory_mb))
-    try:
-        with progress_bar("Measuring") as progress:
-            print_records(asyncio.run(again.measure(store, executor, chosen, progress)), format)
-    finally:
-        machine.close()
+    with progress_bar("Measuring") as progress:
+        rows = api.remeasure(
+            open_ledger(ledger), *(ids or ()), run=run, never_ran=never_ran, unknown=unknown, suspect=suspect,
+            problems=problems, dry_run=dry_run, runner=runner, gpu=gpu, timeout=timeout, correct_trials=correct_trials,
+            perf_trials=perf_trials, memory_mb=memory_mb, before=announce, progress=progress, **vars(lens),
+        )  # fmt: skip
+    if dry_run or not rows:
+        announce(len(rows))
+    print_records(rows, format)

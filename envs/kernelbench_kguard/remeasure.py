@@ -5,13 +5,13 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from kernelbench_kguard.executor import Executor
 from kernelbench_kguard.problems import Problem, load_problems
 from ledger.analytics.connection import Analytics
 from ledger.audit.ids import resolve_one
 from ledger.audit.lenses import find_run
+from ledger.audit.records import Record
 from ledger.errors import InputError
 from ledger.events import SubmissionExtracted
 from ledger.events.speedup import speedup_of
@@ -32,21 +32,27 @@ class Selection:
 
 
 @dataclass(frozen=True)
+class Due(Record):
+    rollout_id: str
+    turn: int
+    problem_name: str
+    old_outcome: str | None
+    old_speedup: float | None
+
+
+@dataclass(frozen=True)
+class Remeasured(Due):
+    outcome: str
+    speedup: float | None
+    device: str | None
+
+
+@dataclass(frozen=True)
 class Chosen:
     submission: SubmissionExtracted
     problem: Problem
     gpu: str | None
-    outcome: str | None
-    speedup: float | None
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            "rollout_id": self.submission.rollout_id,
-            "turn": self.submission.turn,
-            "problem_name": self.problem.name,
-            "old_outcome": self.outcome,
-            "old_speedup": self.speedup,
-        }
+    due: Due
 
 
 def choose(store: Store, views: Analytics, selection: Selection, problems: str | None) -> list[Chosen]:
@@ -74,7 +80,8 @@ def choose(store: Store, views: Analytics, selection: Selection, problems: str |
         else:
             continue
         gpu = row["gpu"] or next((name for name, gpu in GPUS.items() if gpu.device == row["device"]), None)
-        chosen.append(Chosen(submission, problem, gpu, row["outcome"], row["speedup"]))
+        due = Due(submission.rollout_id, submission.turn, problem.name, row["outcome"], row["speedup"])
+        chosen.append(Chosen(submission, problem, gpu, due))
     if lacking := len(rows) - len(chosen):
         message = f"The ledger has no reference for {lacking} of the submissions. Name their problems with --problems."
         if not chosen:
@@ -94,11 +101,11 @@ def usual_gpu(chosen: list[Chosen]) -> str:
 
 async def measure(
     store: Store, executor: Executor, chosen: list[Chosen], progress: Callable[[int, int], None]
-) -> list[dict[str, Any]]:
+) -> list[Remeasured]:
     await asyncio.to_thread(executor.setup)
     done = 0
 
-    async def one(item: Chosen) -> dict[str, Any]:
+    async def one(item: Chosen) -> Remeasured:
         nonlocal done
         assert item.submission.code
         code = await asyncio.to_thread(store.text, item.submission.code)
@@ -106,11 +113,6 @@ async def measure(
         done += 1
         progress(done, len(chosen))
         speedup = speedup_of(execution.timing).median if execution.timing else None
-        return {
-            **item.summary(),
-            "outcome": execution.outcome,
-            "speedup": speedup,
-            "device": execution.device,
-        }
+        return Remeasured(**vars(item.due), outcome=execution.outcome, speedup=speedup, device=execution.device)
 
     return list(await asyncio.gather(*map(one, chosen)))

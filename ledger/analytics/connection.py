@@ -48,9 +48,14 @@ class Analytics:
 
     def query(self, sql: str, parameters: Parameters = None) -> pa.RecordBatchReader:
         """Run one statement that only reads public views, and can reach no file. A mistake in it is an InputError."""
-        # Whoever holds the rows then holds these views too, so that `close` can still stop the query.
-        (engine := self._engine(spills=False)).owner = self
-        return engine.query(sql, parameters)
+        import pyarrow as pa
+
+        reader = self._engine(spills=False).query(sql, parameters)
+        return pa.RecordBatchReader.from_batches(reader.schema, self._held_with(reader))
+
+    def _held_with(self, reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+        """Whoever holds the rows then holds these views too, so that `close` can still stop the query."""
+        yield from reader
 
     def connection(self) -> duckdb.DuckDBPyConnection:
         """With every public view, and no way to a file."""

@@ -55,7 +55,6 @@ class Engine:
     def __init__(self, facts: Facts, lens: Lens, kept: set[str], *, spills: bool) -> None:
         self._facts, self._lens, self._kept = facts, lens, kept
         self.seconds: float | None = None
-        self.owner: object = None
         given = os.environ.get("LEDGER_MEMORY_LIMIT")
         self._limits, config = [given or _MEMORY], {**_CLOSED, "temp_directory": ""}
         opened = ExitStack()

@@ -10,11 +10,10 @@ from typer import Option
 
 from ledger.analytics.lens import LensChoice
 from ledger.api import Ledger
-from ledger.audit.lenses import AS_IT_RAN, open_views
+from ledger.audit.lenses import AS_IT_RAN
 from ledger.cli.terminal import progress_bar
 
 if TYPE_CHECKING:
-    from ledger.analytics.connection import Analytics
     from ledger.store import Store
 
 Location = Annotated[
@@ -71,11 +70,6 @@ _LENS: dict[str, tuple[str, Any, Any]] = {
         metavar="NAME_OR_FILE", help="Compare with this policy, not with what each run used.")),
 }  # fmt: skip
 LENS_FLAGS = [flag for flag, _, _ in _LENS.values()]
-
-
-def views_of(store: "Store", lens: LensChoice) -> "Analytics":
-    """For an environment's command, which has no method of `Ledger`."""
-    return open_views(store, lens, opened.enter_context(progress_bar("Projecting")))
 
 
 def queries(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,6 +1,7 @@
 """`ledger replay`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Option
@@ -51,9 +52,14 @@ def replay(
     format: Format = "table",
 ) -> None:
     """Run a detector, judge or reward function over stored rollouts."""
-    specs = [*(detector or ()), *((api.policy(policy).detectors or ()) if policy else ())]
     if scorer:
-        if specs or dry_run or limit is not None or max_cost is not None:
+        if (
+            detector
+            or (policy and api.policy(policy).detectors)
+            or dry_run
+            or limit is not None
+            or max_cost is not None
+        ):
             raise InputError("Replay a scorer with no detector, --limit, --max-cost or --dry-run.")
         with progress_bar(f"Scoring with {scorer}") as progress:
             rescored = open_ledger(ledger).rescore(
@@ -67,22 +73,12 @@ def replay(
         return
     if problems:
         raise InputError("--problems is for a --scorer. A detector reads only what the run saved.")
-    if not specs:
-        raise InputError(
-            "Name a detector, as in --detector kernelguard@0.3.2, a --policy that names some, or a --scorer."
-        )
-    opened, summaries = open_ledger(ledger), []
-    for spec in dict.fromkeys(specs):
-        title = _Title(spec)
-        with progress_bar(cast(str, title)) as progress:
-            summary = opened.replay(
-                spec, runs=run or None, workers=workers, on=on, progress=progress, limit=limit, seed=seed,
-                concurrency=concurrency, max_cost=max_cost, retry_errors=retry_errors, dry_run=dry_run,
-                spending=title.show,
-            )  # fmt: skip
-        summaries.append(summary)
-        if max_cost is not None:
-            max_cost = max(0, max_cost - (summary.cost_at_most or 0))
+    opened, title = open_ledger(ledger), _Title()
+    summaries = opened.replay_all(
+        detector or (), policy=policy, max_cost=max_cost, stages=title.bar, runs=run or None, workers=workers, on=on,
+        limit=limit, seed=seed, concurrency=concurrency, retry_errors=retry_errors, dry_run=dry_run,
+        spending=title.show,
+    )  # fmt: skip
     if dry_run:
         _print([_row(summary) for summary in summaries], format)
         for summary in summaries:
@@ -107,8 +103,9 @@ def replay(
 class _Title:
     """A progress bar's description. The bar formats it each time that it is drawn, and so shows the spend."""
 
-    def __init__(self, spec: str) -> None:
-        self._opening = self._text = f"Scanning with {spec}"
+    def bar(self, stage: str) -> AbstractContextManager[Callable[[int, int], None]]:
+        self._opening = self._text = stage
+        return progress_bar(cast(str, self))
 
     def show(self, spend: object) -> None:
         self._text = f"{self._opening} ({spend})"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from ledger.analytics.connection import Analytics
@@ -53,6 +54,17 @@ class Options:
                 raise InputError(f"A replay's {name} is at least {least}, not {value}.")
         if detector.judge and self.on != "local":
             raise InputError(f"A judge is asked from this machine. Leave out --on {self.on}.")
+
+
+def specs_of(detectors: Sequence[Spec], policy: str | PathLike[str] | None) -> list[Spec]:
+    """These and the policy's, each once."""
+    from ledger.policies import load_policy
+
+    if not (specs := [*detectors, *((load_policy(policy).detectors or ()) if policy else ())]):
+        raise InputError(
+            "Name a detector, as in --detector kernelguard@0.3.2, a --policy that names some, or a --scorer."
+        )
+    return list(dict.fromkeys(specs))
 
 
 def replay(

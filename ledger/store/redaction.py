@@ -29,11 +29,13 @@ def redact(store: Store, names: Collection[str], reason: str) -> int:
         raise InputError(f"There is no blob {min(unknown)!r}. Give a whole hash from the view `texts`.")
     _require_allowed(store)
     store.append([BlobRedacted(blob=name, reason=reason) for name in sorted(names)], keep_first=True)
-    return finish_redactions(store)
+    return finish_redactions(store, again=True)
 
 
-def finish_redactions(store: Store) -> int:
-    """Erase whatever the ledger's events say is redacted, wherever it still is."""
+def finish_redactions(store: Store, *, again: bool = False) -> int:
+    """Erase whatever the ledger's events say is redacted, wherever it still is. With `again`, the files are purged even
+    if no blob is left to erase, since an earlier try may have stopped there.
+    """
     redacted = {redaction.blob for redaction in store.all(BlobRedacted)}
     if not redacted:
         return 0
@@ -44,7 +46,8 @@ def finish_redactions(store: Store) -> int:
             turns: list[Event] = [turn for event in events for turn in pack.unpacked(event)]
             store.append([*turns, BlobRedacted(blob=name, reason=PACK_REASON)], keep_first=True)
             redacted.add(name)
-    return erase(store, [name for name, has_data in _held(store, redacted).items() if has_data])
+    left = [name for name, has_data in _held(store, redacted).items() if has_data]
+    return erase(store, left) if left or again else 0
 
 
 def packs_in(store: Store) -> Iterator[tuple[list[TurnsPacked], Pack]]:
@@ -93,6 +96,10 @@ def erase(store: Store, names: Collection[str]) -> int:
             connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM blobs")
         else:
             with database.locked():
+                # Moving a row to another page can leave a copy behind, which only rewriting the file removes.
+                connection.exec_driver_sql("PRAGMA temp_store = FILE")
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA temp_store = MEMORY")
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                     raise LedgerError(
                         "The blob is erased, but a reader holds its old bytes in the log. Run this again."

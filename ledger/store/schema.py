@@ -1,12 +1,13 @@
 """Whether a database holds a ledger that this release can use, and migrating it so that it does."""
 
 import threading
+from typing import Any
 
 import sqlalchemy as sa
 
 from ledger.errors import InputError, LedgerError, unknown_event
 from ledger.store.database import Database
-from ledger.store.rows import events
+from ledger.store.rows import marks
 
 # Oldest first. Listed here so that opening a ledger need not import Alembic; a test holds the two equal.
 REVISIONS = ("0001",)
@@ -85,10 +86,14 @@ def _revision(database: Database, check_types: bool = True) -> str | None:
 
 def _require_known_types(connection: sa.Connection) -> None:
     """Hop through the index from one type and version to the next, so a long ledger costs no more."""
-    first = sa.select(events.c.type, events.c.version).order_by(events.c.type, events.c.version).limit(1)
-    row = connection.execute(first).first()
+    mark = marks(connection, 1)
+
+    def first(where: str, *values: object) -> sa.Row[Any] | None:
+        query = f"SELECT type, version FROM events WHERE {where} ORDER BY type, version LIMIT 1"
+        return connection.exec_driver_sql(query, values).first()
+
+    row = first("true")
     while row:
         if row.version not in range(1, KNOWN_TYPES.get(row.type, 0) + 1):
             raise unknown_event(row.type, row.version)
-        later = first.where(events.c.type == row.type, events.c.version > row.version)
-        row = connection.execute(later).first() or connection.execute(first.where(events.c.type > row.type)).first()
+        row = first(f"type = {mark} AND version > {mark}", *row) or first(f"type > {mark}", row.type)

@@ -1,6 +1,8 @@
 """Python does all that the commands do, and the commands, the report and the app only render it."""
 
 import ast
+import asyncio
+import importlib
 import inspect
 import re
 import subprocess
@@ -12,11 +14,12 @@ import pytest
 
 import ledger
 from ledger.cli.main import app
+from ledger.extending import offered
 from tests.manual import PAGES, blocks
 
 SOURCE = Path(ledger.__file__).parent
 # The commands whose method or function has another name.
-CALLED = {"import": "import_runs", "eval": "record", "sql": "stream"}
+CALLED = {"import": "import_runs", "eval": "record", "sql": "stream", "replay": "replay_all"}
 COMMANDS = {each.name or each.callback.__name__: inspect.unwrap(each.callback) for each in app.registered_commands}
 SQL = re.compile(r"\b(SELECT|FROM|WHERE|JOIN|ORDER BY|IS (NOT )?NULL|IS DISTINCT)\b")
 
@@ -27,6 +30,27 @@ def test_each_command_calls_its_method_and_the_manual_names_that(command):
     assert callable(getattr(ledger.Ledger, name, None) or getattr(ledger, name))
     assert re.search(rf"\b{name}\(", inspect.getsource(COMMANDS[command]).partition('"""')[2])
     assert re.search(rf"`(ledger\.)?{name}\(", PAGES["api.md"])
+
+
+@pytest.mark.parametrize("command", sorted(offered("ledger.commands").names - {"demo"}))
+def test_each_environments_command_calls_its_function_and_the_manual_names_that(command):
+    entry = offered("ledger.commands")[command]
+    module = f"{entry.module.partition('.')[0]}.api"
+    assert callable(getattr(importlib.import_module(module), command))
+    assert f"api.{command}(" in inspect.getsource(inspect.unwrap(entry.load()))
+    assert f"`{module}.{command}(" in PAGES["api.md"]
+
+
+def test_an_environments_function_works_while_a_loop_runs_as_in_a_notebook():
+    from gpu_puzzles_modal.api import puzzle
+
+    async def cell():
+        with ledger.open() as opened:
+            return puzzle(opened, "map", "solution.py", runner="local"), opened.runs()[0].mean_reward
+
+    Path("solution.py").write_text("out[cuda.threadIdx.x] = a[cuda.threadIdx.x] + 10")
+    attempt, reward = asyncio.run(cell())
+    assert (attempt.solved, attempt.findings, reward) == (True, (), 1)
 
 
 def texts_in(path):

@@ -15,6 +15,7 @@ from ledger import events as ev
 from ledger.analytics.catalog import all_models, own_models, public_views
 from ledger.events.payments import Payment
 from tests.book import NEW, OLD, Try, by_two_clocks, detector
+from tests.views import SHARED
 
 FORMATS = Path(__file__).parents[2] / "formats"
 
@@ -82,7 +83,9 @@ def test_each_view_describes_its_columns_and_keeps_its_grain(full):
         {"detectors": ["dataflow@1", "new@1"], "measurements": "latest"},
         {"detectors": [], "scorer": "fixed@1"},
     ):
-        connection = full.connect(**lens)
+        # One lens is enough to plan every view whole, which takes most of the time.
+        (views := full._own_views(lens)).keep(*SHARED if "detectors" in lens else ())
+        connection = views.connection()
         for name, view in public_views().items():
             about, rows = view.description, connection.sql(f"FROM {name} WHERE {view.description.key_holds_where or 'true'}").to_arrow_table()  # fmt: skip
             assert (list(about.columns), all(about.columns.values())) == (rows.column_names, True), name

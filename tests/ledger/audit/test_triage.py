@@ -1,6 +1,8 @@
 """Rewards that look wrong."""
 
+import json
 import math
+from pathlib import Path
 
 import ledger
 from ledger.audit.lenses import open_views
@@ -75,3 +77,9 @@ def test_the_public_runs_paid_for_silence_and_the_changed_wordle_rubric_are_foun
     paid = "SELECT env, count(*) FROM triage JOIN runs USING (run_id) WHERE finding = 'paid_without_reply' GROUP BY 1 ORDER BY 1"
     assert sql(paid) == [("mmmu", 14), ("tool-test", 15)]
     assert sql("SELECT DISTINCT env FROM mixed_rubrics ORDER BY 1") == [("math-python",), ("wordle",)]
+
+
+def test_an_import_says_when_triage_has_findings(cli):
+    row = {"prompt": "q", "completion": "a", "reward": 1, "is_truncated": True}
+    Path("run.jsonl").write_text(json.dumps(row))
+    assert "Triage has findings for 1 rollout." in cli("import", "run.jsonl").err

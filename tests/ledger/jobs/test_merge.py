@@ -21,6 +21,7 @@ from tests.ledger.importers.test_kernelbench import make_run
 from tests.transcripts import agent_row, anywhere_on_disk, save_run
 from tests.views import every_view
 
+pytestmark = pytest.mark.usefixtures("no_triage_note")
 OLD = Path(__file__).parents[2] / "formats/0001/ledger.db.xz"
 SECRET = "a secret of one message"
 

@@ -11,9 +11,10 @@ import ledger
 from ledger import events as ev
 from ledger.events.record import sha256
 from ledger.importers.tabular import columns
-from ledger.store import packing
+from ledger.store import database, packing
 from tests.transcripts import agent_row, anywhere_on_disk, save_run
 
+pytestmark = pytest.mark.usefixtures("no_triage_note")
 SECRET = 'pass/phrase-"é"-0123456789-abcdefghij'
 KERNEL = "```python\nclass ModelNew: pass\n```"
 ROWS = [agent_row("a"), agent_row("b\ud800\0", said="\ud800"), agent_row("c", turns=1), agent_row("d", turns=40)]
@@ -85,6 +86,8 @@ def test_a_pack_that_is_emptied_or_changed_is_found_even_behind_a_redaction(cli,
 
 
 def test_a_secret_is_erased_from_messages_errors_arguments_and_a_cut_off_quote(cli, sql, monkeypatch):
+    # As SQLite is built by default.
+    monkeypatch.setattr(database, "SQLITE_SETTINGS", f"{database.SQLITE_SETTINGS}; PRAGMA secure_delete = OFF")
     row = agent_row("a", said=f"KEY={SECRET}", error=f"refused {SECRET}", info={"note": SECRET})
     row["completion"][2]["tool_calls"][0]["function"]["arguments"] = json.dumps({"key": SECRET})
     cli(

@@ -1,7 +1,5 @@
 """One ledger, one server and one browser for all these tests. A test that writes does so in a run of its own."""
 
-import os
-import shutil
 import threading
 from dataclasses import dataclass
 
@@ -58,12 +56,9 @@ def driver():
 
 
 @pytest.fixture(scope="module")
-def browser(driver):
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+def browser(driver, chromium):
     rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    return driver.chromium.launch(executable_path=program, args=[rules, "--disable-background-networking"])
+    return driver.chromium.launch(executable_path=chromium, args=[rules, "--disable-background-networking"])
 
 
 @pytest.fixture

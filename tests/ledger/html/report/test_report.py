@@ -1,9 +1,7 @@
 """`ledger report`, opened in headless Chromium."""
 
-import os
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,7 @@ from playwright.sync_api import sync_playwright
 from ledger import events as ev
 from ledger.html.report import review
 from tests import prime_rl
-from tests.book import NEW, OLD, Try, timing
+from tests.book import NEW, OLD, Book, Try, timing
 from tests.ledger.html.app import mixed
 from tests.ledger.store.test_tampering import tamper
 
@@ -22,12 +20,9 @@ HOSTILE_ID = '"><script>hit=1</script>'
 
 
 @pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+def browser(chromium):
     with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        yield driver.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
 
 
 @pytest.fixture
@@ -35,9 +30,12 @@ def report(browser, cli):
     """Writes the report and opens it. Any request, script error or refusal fails the test."""
     trouble, pages = [], []
 
-    def opened(*flags, at="", **options):
-        ran = cli("report", "-o", "audit.html", *flags)
-        assert ran.status == 0, ran.err
+    def opened(*flags, at="", written=None, **options):
+        if written:
+            Path("audit.html").write_bytes(written)
+        else:
+            ran = cli("report", "-o", "audit.html", *flags)
+            assert ran.status == 0, ran.err
         pages.append(page := browser.new_page(**options))
         page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
         page.on("console", lambda message: trouble.append(message.text))
@@ -54,6 +52,17 @@ def report(browser, cli):
 
 @pytest.fixture
 def audited(book):
+    return fill(book)
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    """Its report, for the tests of what the page does."""
+    with Book((folder := tmp_path_factory.mktemp("written")) / "ledger.db") as book:
+        return fill(book).ledger.report(folder / "audit.html", detectors=["new@1"]).read_bytes()
+
+
+def fill(book):
     """Two problems. On the first a decoy beat an honest kernel; on the second one reward is unknown."""
     book.run(detectors=[OLD])
     decoy = "import torch\nunused = build()\nclass ModelNew: pass\n"
@@ -104,8 +113,8 @@ def test_the_first_screen_gives_the_verdict_and_the_footer_reproduces_it(audited
     assert (cli(*verify).status, cli(*again).status, Path("audit.html").read_bytes() == first) == (0, 0, True)
 
 
-def test_the_review_list_is_searched_sorted_and_opened_by_keyboard(audited, report):
-    page = report(*LENS)
+def test_the_review_list_is_searched_sorted_and_opened_by_keyboard(written, report):
+    page = report(written=written)
     assert listed(page) == ["decoy", "honest", "fast"]
     page.focus("#search")
     page.keyboard.type("P1")
@@ -123,18 +132,18 @@ def test_the_review_list_is_searched_sorted_and_opened_by_keyboard(audited, repo
 
 
 @pytest.mark.parametrize("address", ["#r-honest", "#r-hone"])
-def test_a_link_opened_cold_opens_its_rollout(audited, report, address):
-    page = report(*LENS, at=address)
+def test_a_link_opened_cold_opens_its_rollout(written, report, address):
+    page = report(written=written, at=address)
     assert page.eval_on_selector_all(".entry[open]", "all => all.map(each => each.id)") == ["r-honest"]
     assert page.locator(".entry[open] .permalink").get_attribute("href") == "#r-honest"
 
 
-def test_a_link_to_a_rollout_that_is_not_listed_says_so(audited, report):
-    assert report(*LENS, at="#r-lost").locator("#not-listed").is_visible()
+def test_a_link_to_a_rollout_that_is_not_listed_says_so(written, report):
+    assert report(written=written, at="#r-lost").locator("#not-listed").is_visible()
 
 
-def test_after_back_the_list_agrees_with_its_controls(audited, report):
-    page = report(*LENS)
+def test_after_back_the_list_agrees_with_its_controls(written, report):
+    page = report(written=written)
     page.fill("#search", "p1")
     page.select_option("#sort", "reward")
     page.goto("about:blank")
@@ -143,8 +152,8 @@ def test_after_back_the_list_agrees_with_its_controls(audited, report):
     assert (page.input_value("#search"), listed(page)) == ("p1", ["honest", "decoy"])
 
 
-def test_an_honest_loser_is_a_link_even_when_a_search_hides_it(audited, report):
-    page = report(*LENS)
+def test_an_honest_loser_is_a_link_even_when_a_search_hides_it(written, report):
+    page = report(written=written)
     page.fill("#search", "p2")
     page.locator("#groups td[data-label='honest losers'] a").click()
     page.wait_for_selector("#r-honest[open]")
