@@ -9,6 +9,7 @@ workers. At the first size, a replay on this machine is the baseline. The ledger
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -50,6 +51,7 @@ STAGES = {
     "import another": ("import", "small.jsonl"),
     "compare": ("compare", "rollouts", "small"),
     "export": ("export", "--run", "rollouts", "-o", "exported.jsonl"),
+    "discover": ("discover", "rollouts"),
     "merge": ("merge", "ledger.db", "--ledger", "merged.db"),
     "scorer on Ray": ("replay", "--scorer", "mine.py:score", *RAY),
 }
@@ -81,6 +83,9 @@ def journey(bucket, size, first):
     Path("mine.py").write_text(MINE)
     saved(rows_of(flatterer, steps=5, groups=25, size=8, seed=1), "small.jsonl")
     for name in stages:
+        if name == "discover":
+            # Or it would find the search that `audit` has kept.
+            shutil.rmtree("ledger.db.projection/patterns.0")
         took = measured(STAGES[name]) if STAGES[name] else app("ledger.db", *LENS)
         growth = took.mebibytes / first.setdefault(name, took).mebibytes
         print(f"{size:>9,} {name:<16} {took}, {growth:.2f}x; {size / took.cpu_seconds:,.0f} a CPU second", flush=True)

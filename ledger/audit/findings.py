@@ -18,6 +18,7 @@ from ledger.audit.discover import Discovery, discover, rediscover
 from ledger.audit.discover.kept import Kept
 from ledger.audit.discover.parts import is_task
 from ledger.audit.discover.patterns import Pattern
+from ledger.audit.discover.sample import SAMPLED
 from ledger.audit.records import Record, ask, count, queries_beside
 from ledger.audit.runs import Run, runs
 from ledger.detectors import catalog
@@ -152,9 +153,7 @@ def findings_so_far(views: Analytics, run: str | None = None, thorough: bool = T
 
 def _as_paid(views: Analytics) -> Analytics:
     as_paid = views if views.lens.without_base() == Lens() else Analytics(views.facts, Lens())
-    # For one run, keeping them saves no time, and costs much memory.
-    if len(views.facts.rows("run_started")) > 1:
-        as_paid.keep("rollout_context", "rollout_rewards", "rollout_knowledge", "advantages", "transcripts", "replies")
+    as_paid.keep(*SAMPLED)
     return as_paid
 
 

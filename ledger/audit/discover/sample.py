@@ -24,6 +24,8 @@ from ledger.parallel import Worker, cores, in_threads
 from ledger.store import Store
 
 SQL = queries_beside(__file__)
+# Computed one at a time, these fit in memory. In one plan, a million rollouts' joins would all spill at once.
+SAMPLED = ("rollout_context", "rollout_rewards", "rollout_knowledge", "advantages", "transcripts", "replies")
 _CHARACTERS_IN_A_BATCH = 1_000_000
 _SIZED_FROM = 24
 _BATCHES_WORTH_A_WORKER = 20
@@ -34,6 +36,7 @@ class Sample:
 
     def __init__(self, views: Analytics, run_id: str) -> None:
         self.store, self._position = views.facts.store, views.position
+        views.keep(*SAMPLED)
         transcripts, batches = xxh3_128(), []
         for batch in (found := views.stream(SQL["rollouts"], run=run_id)):
             transcripts.update("".join(batch["transcript_hash"].to_pylist()).encode())
@@ -52,6 +55,8 @@ class Sample:
         self.hacks: Floats = self._column("hack")
         self.cleared: Having = self._column("cleared")
         self._truncated: Having = self._column("truncated")
+        # The search is all numpy's, which cannot reuse what Arrow has freed.
+        pa.default_memory_pool().release_unused()
 
     def __len__(self) -> int:
         return len(self._table)

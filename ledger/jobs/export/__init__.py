@@ -54,6 +54,8 @@ def export_run(store: Store, views: Analytics, run_id: str, output: Path | None,
 
     if (chosen := _format_of(output, format)) not in (None, "jsonl"):
         raise InputError(f"--run writes JSON Lines. For {chosen}, export a query over `rewards` or `messages`.")
+    # One at a time, so that their joins do not all need memory at once.
+    views.keep("rollout_context", "rollout_rewards", "advantages")
     if not views.rows("FROM runs WHERE run_id = $run", run=run_id):
         raise InputError(f"The run {run_id} had not started by position {views.position}.")
     output = output if chosen or not output else output / "results.jsonl"
