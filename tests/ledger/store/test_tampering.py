@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -252,11 +251,9 @@ def test_sql_has_a_memory_limit(book, cli, monkeypatch):
 def test_ctrl_c_stops_a_query(book, query, printed):
     book.run()
     command = [Path(sys.executable).with_name("ledger"), "sql", query, "--format", "csv"]
-    # A shell starts a background job with Ctrl-C ignored, and the job's children inherit that.
-    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with (
         Path("out").open("w") as out,
-        subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE, text=True, preexec_fn=listening) as process,
+        subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE, text=True) as process,
     ):
         try:
             # Until it has used three seconds of CPU, which is well into the query.
