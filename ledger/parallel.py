@@ -36,6 +36,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def processes() -> int:
+    """How many `in_processes` uses."""
+    return min(cores(), _MOST_PROCESSES)
+
+
 def batches_of(
     items: Iterable[T], size_of: Callable[[T], int], size: int, count: int | None = None
 ) -> Iterator[list[T]]:
@@ -88,7 +93,7 @@ def in_processes_if_long(work: Callable[[T], R], items: Iterable[T]) -> Iterator
 
 def in_processes(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, for work that is worth a second of starting up. It, its items and its answers must pickle."""
-    first = list(itertools.islice(rest := iter(items), min(cores(), _MOST_PROCESSES)))
+    first = list(itertools.islice(rest := iter(items), processes()))
     if len(first) < 2:
         yield from map(work, itertools.chain(first, rest))
         return
@@ -139,7 +144,7 @@ class _Helpers:
             if self._idle and self.are_warm():
                 idle, self._idle = self._idle, None
                 return idle
-        return _executor(min(cores(), _MOST_PROCESSES), helping=True), _inheritance()
+        return _executor(processes(), helping=True), _inheritance()
 
     def keep(self, executor: Any, inherited: object) -> None:
         def end() -> None:

@@ -26,7 +26,7 @@ from ledger.analytics.tables.values import to_table
 from ledger.errors import LedgerError
 from ledger.events.record import sha256
 from ledger.files import cache_folder
-from ledger.parallel import cores, in_processes
+from ledger.parallel import in_processes, processes
 from ledger.store import Store
 from ledger.store.rows import COLUMNS, StoredRow
 
@@ -136,7 +136,7 @@ class Projection:
         missing = [span for span, segment in segments.items() if not self._files.has(segment)]
         largest = [(after, until) for after, until in missing if until - after == SEGMENT_SIZES[0]]
         # The last few of those would leave cores idle, so their pieces are shared out.
-        last = largest[len(largest) - len(largest) % cores() :]
+        last = largest[len(largest) - len(largest) % processes() :]
         pieces = self._names([small for span in last for small in _ranges(*span, SEGMENT_SIZES[1:2])])
         jobs = {span: segments[span] for span in missing if span not in last}
         jobs |= {span: segment for span, segment in pieces.items() if not self._files.has(segment)}

@@ -53,13 +53,8 @@ def replay(
 ) -> None:
     """Run a detector, judge or reward function over stored rollouts."""
     if scorer:
-        if (
-            detector
-            or (policy and api.policy(policy).detectors)
-            or dry_run
-            or limit is not None
-            or max_cost is not None
-        ):
+        scans = detector or (policy and api.policy(policy).detectors)
+        if scans or dry_run or limit is not None or max_cost is not None:
             raise InputError("Replay a scorer with no detector, --limit, --max-cost or --dry-run.")
         with progress_bar(f"Scoring with {scorer}") as progress:
             rescored = open_ledger(ledger).rescore(
