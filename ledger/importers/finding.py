@@ -17,6 +17,7 @@ from ledger.importers.lines import lines_of
 from ledger.importers.registry import any_table, formats, having
 from ledger.importers.sink import ImportSummary, Options, Sink
 from ledger.importers.tabular.columns import select_to_try
+from ledger.importers.tabular.delimited import is_delimited
 from ledger.importers.tabular.tables import first_rows, is_parquet
 from ledger.store import Store
 
@@ -163,6 +164,8 @@ def _refuse(path: Path) -> Saved:
         cause = "it is one JSON document, and a saved run has one object on each line. --select can read a list"
     elif row is not None:
         cause = f"its rows have neither `completion` nor `messages`. {select_to_try(row)}"
+    elif is_delimited(path):
+        cause = "it has no row below its header that can be read"
     elif first:
         cause = f"line {first.number} cannot be read, because {first.parsed}. A table in CSV is named *.csv"
     else:

@@ -117,3 +117,9 @@ def test_a_reply_is_never_read_as_the_users(cli, sql):
     cli("import", write("\n".join(map(json.dumps, rows)), "t.jsonl"))
     assert sql("SELECT role, count(*) FROM messages WHERE content = 'hello' GROUP BY 1") == [("assistant", 3)]
     assert sql("SELECT count(*) FROM rejected_lines WHERE reason LIKE '%no `role`%'") == [(2,)]
+
+
+def test_a_sheet_with_only_a_header_is_refused_for_that(cli):
+    Path("run.csv").write_text("prompt,completion,reward\n")
+    ran = cli("import", "run.csv")
+    assert (ran.status, "no row below its header" in ran.err) == (2, True)
