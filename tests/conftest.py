@@ -125,7 +125,7 @@ def no_triage_note(monkeypatch):
 
 @pytest.fixture(scope="session")
 def chromium():
-    """The program. The shell has no windows to draw, and takes half the time."""
+    """The program. The shell has no windows to draw."""
     for program in filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))):
         return program
     return (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")

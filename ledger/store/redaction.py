@@ -29,12 +29,13 @@ def redact(store: Store, names: Collection[str], reason: str) -> int:
         raise InputError(f"There is no blob {min(unknown)!r}. Give a whole hash from the view `texts`.")
     _require_allowed(store)
     store.append([BlobRedacted(blob=name, reason=reason) for name in sorted(names)], keep_first=True)
-    return finish_redactions(store, again=True)
+    return finish_redactions(store)
 
 
-def finish_redactions(store: Store, *, again: bool = False) -> int:
-    """Erase whatever the ledger's events say is redacted, wherever it still is. With `again`, the files are purged even
-    if no blob is left to erase, since an earlier try may have stopped there.
+def finish_redactions(store: Store) -> int:
+    """Erase whatever the ledger's events say is redacted, wherever it still is.
+
+    The files are purged even if no blob is left to erase, since an earlier try may have stopped there.
     """
     redacted = {redaction.blob for redaction in store.all(BlobRedacted)}
     if not redacted:
@@ -46,8 +47,7 @@ def finish_redactions(store: Store, *, again: bool = False) -> int:
             turns: list[Event] = [turn for event in events for turn in pack.unpacked(event)]
             store.append([*turns, BlobRedacted(blob=name, reason=PACK_REASON)], keep_first=True)
             redacted.add(name)
-    left = [name for name, has_data in _held(store, redacted).items() if has_data]
-    return erase(store, left) if left or again else 0
+    return erase(store, [name for name, has_data in _held(store, redacted).items() if has_data])
 
 
 def packs_in(store: Store) -> Iterator[tuple[list[TurnsPacked], Pack]]:
