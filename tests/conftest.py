@@ -9,9 +9,13 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+
+from tests.startup import warm
 
 for name in ("LEDGER_URL", "LEDGER_RUNNER", "MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET", "MODAL_PROFILE"):
     os.environ.pop(name, None)
@@ -46,6 +50,7 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="warm")
         os.environ["WARM_FOLDER"] = folder.name
         config.add_cleanup(folder.cleanup)
+        warm.warm_harnesses()
 
 
 def pytest_collection_finish():
@@ -56,6 +61,29 @@ def pytest_collection_finish():
 def caches(tmp_path_factory):
     os.environ["LEDGER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("huggingface"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def entry_points_read_once():
+    """Every import and replay asks for them, which opens a file in each of some hundreds of packages."""
+    read = metadata.entry_points
+    on_path = cache(lambda _: read())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(metadata, "entry_points", lambda **wanted: on_path(tuple(sys.path)).select(**wanted))
+        yield
+
+
+@pytest.fixture
+def cold(monkeypatch):
+    """For tests of what a process inherits as it starts."""
+    monkeypatch.delenv("WARM_FOLDER")
+
+
+@pytest.fixture
+def one_worker(monkeypatch):
+    """Unless a test asks for more. A second takes longer to start than a test's few rollouts take to scan."""
+    for module in ("detectors.scanner", "detectors.gate", "scorers.pool", "training.screen"):
+        monkeypatch.setattr(f"ledger.{module}.cores", lambda: 1)
 
 
 @pytest.fixture(autouse=True)
@@ -119,7 +147,7 @@ def cli(capsys):
 
 @pytest.fixture
 def no_triage_note(monkeypatch):
-    """For tests that import often. The note takes longer than a small import, and tests/ledger/audit tests it."""
+    """The note takes longer than a small import. test_triage.py tests it, and the manual's imports print it."""
     monkeypatch.setattr("ledger.api.Ledger._triage_note", lambda *_: None)
 
 

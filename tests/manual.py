@@ -29,9 +29,9 @@ def save_files(text):
 
 
 @contextmanager
-def viewing(arguments, program=LEDGER):
+def viewing(arguments, program=(sys.executable, "-Xwarm", LEDGER)):
     """Runs `ledger view`, and gives a function from a page's path to its HTML."""
-    command = [program, "view", *arguments, "--no-browser", "--port", "0"]
+    command = [*program, "view", *arguments, "--no-browser", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             address = server.stdout.readline().strip()

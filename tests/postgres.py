@@ -50,7 +50,9 @@ def cluster():
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
         run("initdb", "-U", "ledger", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        control = partial(run, "pg_ctl", "-w", "-l", f"{folder}/log", "-o", f"-k {folder} -c listen_addresses=''")
+        # Tests kill processes and never the machine, so nothing need reach the disk.
+        options = f"-k {folder} -c listen_addresses='' -c fsync=off"
+        control = partial(run, "pg_ctl", "-w", "-l", f"{folder}/log", "-o", options)
         control("start")
         try:
             yield Server(folder, control)

@@ -94,8 +94,8 @@ def test_a_ledger_of_each_format_opens_whole(revision, url, cli):
     place = "old.db" if url.endswith(".db") else url
     assert place == "old.db" or cli("copy", "old.db", place).status == 0
     assert cli("verify", "--seal", expected.pop("seal"), "--ledger", place).status == 0
-    # The seal shows that the copy has the same events, so one format's views are enough on PostgreSQL.
-    if place != "old.db" and revision != "0002":
+    # The seal shows that the copy has the same events, and test_merge.py that either database gives the same views.
+    if place != "old.db":
         return
     found = contents(place)
     for views in expected.values() if revision == "0001" else ():

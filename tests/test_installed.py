@@ -43,7 +43,8 @@ def build_wheels(source):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Source"]):
         subprocess.run(git + command, cwd=source, check=True, capture_output=True)
-    made = subprocess.run(["make", "wheels", f"PYTHON={sys.executable}"], cwd=source, capture_output=True, text=True)
+    command = ["make", "wheels", f"PYTHON={sys.executable}"]
+    made = subprocess.run(command, cwd=source, capture_output=True, text=True)
     assert made.returncode == 0, made.stderr
     return {path.name.partition("-")[0].replace("_", "-"): path for path in source.glob("dist/*.whl")}
 
@@ -118,7 +119,7 @@ def test_a_light_install_from_a_git_url_audits_a_run_and_says_what_it_lacks(whee
     assert json.loads(hacks) == [{"exploits": ["EARLY_EXIT", "JUDGED"]}]
     said(folder, "ledger", "report", *lens)
     assert "EARLY_EXIT" in Path("audit.html").read_text()
-    with viewing(lens, folder / "bin/ledger") as get:
+    with viewing(lens, [folder / "bin/ledger"]) as get:
         assert "EARLY_EXIT" in get("rollouts")
 
     for command in (["eval", "my_env"], ["demo"], ["doctor", "--runner", "local"]):

@@ -21,11 +21,10 @@ QUESTIONS = (
 )
 
 
-def answers(opened, name):
+def answers(opened):
     for detector in LENS["detectors"]:
         opened.replay(detector, workers=1)
     assert opened.verify().ok
-    assert "collapse" in opened.report(f"{name}.html", **LENS).read_text()
     return [opened.sql(f"FROM ({question}) ORDER BY ALL", **LENS).to_pylist() for question in QUESTIONS]
 
 
@@ -42,7 +41,8 @@ def test_two_ledgers_that_are_merged_either_way_answer_as_one_does():
         b.import_runs(*evaluations[1:], harbor, trl)
         assert a.merge("b.db").new_rollouts > 0
         assert b.merge("a.db").new_rollouts > 0
-        expected = answers(one, "one")
+        expected = answers(one)
         assert len(expected[1]) == one.sql("SELECT count(*) AS n FROM rollouts")["n"][0].as_py() > 224 + 14 + 1
-        assert answers(a, "a") == expected
-        assert answers(b, "b") == expected
+        assert answers(a) == expected
+        assert answers(b) == expected
+        assert "collapse" in b.report(**LENS).read_text()

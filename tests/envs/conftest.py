@@ -11,6 +11,11 @@ def fenced(code):
     return f"Here it is.\n```python\n{code}\n```"
 
 
+@pytest.fixture(autouse=True)
+def in_every_test(one_worker, no_triage_note):
+    pass
+
+
 @pytest.fixture
 def problems():
     """A KernelBench folder with one problem."""

@@ -114,5 +114,5 @@ for package in (gpu_puzzles, kernelbench_kguard, reward_hack_forensics):
     except ledger.InputError as error:
         print(json.dumps("[legacy]" in str(error)))
 """
-    done = subprocess.run([programs("0.4.0") / "python", "-c", code], capture_output=True, text=True)
+    done = subprocess.run([programs("0.4.0") / "python", "-Xwarm", "-c", code], capture_output=True, text=True)
     assert list(map(json.loads, done.stdout.split())) == [True] * 3, done.stderr

@@ -18,7 +18,6 @@ from tests import prime_rl
 from tests.buckets import serving
 from tests.made_up_runs import flatterer, rows_of, saved
 
-pytestmark = pytest.mark.usefixtures("no_triage_note")
 WRITTEN = Path(__file__).parent / "importers/formats/written"
 
 

@@ -297,7 +297,9 @@ class StandIn:
             task_id=call_id, function_id=call_id, app_id="ap-0", function_def=call.definition, app_layout=layout
         )
         (root / "arguments").write_bytes(arguments.SerializeToString())
-        environment = {name: os.environ[name] for name in ("PATH", "MODAL_CONFIG_PATH", "MODAL_DISABLE_API_PROXY")}
+        passed = ("PATH", "MODAL_CONFIG_PATH", "MODAL_DISABLE_API_PROXY", "WARM_FOLDER")
+        environment = {name: os.environ[name] for name in passed if name in os.environ}
+        environment["PYTHONPATH"] = str(Path(__file__).parents[1] / "startup")
         environment.update({name: value for name, value in self.environment.items() if name.endswith("_URL")})
         environment.update(
             MODAL_IS_REMOTE="1", MODAL_TASK_ID=call_id, MODAL_CONTAINER_ARGUMENTS_PATH=str(root / "arguments")

@@ -27,7 +27,7 @@ def doctor(*flags):
     return done.returncode, {name: status for status, name in lines}
 
 
-def test_the_doctor_proves_this_machine():
+def test_the_doctor_proves_this_machine(cold):
     status, found = doctor()
     always = ("device", "ipc", "torch_kernel", "sandbox", "library_only", "wrong_kernel", "replayed_output")
     assert [found[name] for name in always] == ["pass"] * 7

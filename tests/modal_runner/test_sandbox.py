@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import textwrap
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,15 @@ from modal_runner.local import LocalRunner
 from modal_runner.protocol import Request, RunnerError
 from modal_runner.sandbox import processes
 from tests.modal_runner.kernels import DOUBLE, DOUBLED
+
+pytestmark = pytest.mark.usefixtures("cold")
+
+
+@pytest.fixture(scope="module")
+def runner():
+    """Its own, so that the guards are tried on a harness that started as a user's does."""
+    with closing(LocalRunner()) as made:
+        yield made
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
-"""Starts verifiers' commands and workers by forking a process that has imported the libraries beneath it.
+"""Starts a test's processes by forking one that has imported the libraries beneath them, which is most of their time.
 
-Those take most of an evaluation's time in a test. verifiers itself and all our code are still imported afresh, with the
-process's own arguments, variables, folder and open files. Without $WARM_FOLDER, every process starts as usual.
+That is done for verifiers' commands and workers, for the kernel harness, and for `python -Xwarm ...`. verifiers itself
+and all our code are still imported afresh, with the process's own arguments, variables, folder and open files. Without
+$WARM_FOLDER, as under the fixture `cold`, every process starts as usual.
 """
 
 import contextlib
@@ -20,17 +21,36 @@ import sys
 import zlib
 from pathlib import Path
 
-LIBRARIES = ("aiohttp", "anthropic", "openai", "datasets", "math_verify", "mcp", "sqlalchemy", "rich.console")
+_BENEATH_OURS = "alembic.command duckdb jinja2 psycopg pyarrow.dataset pydantic.main rich.console sqlalchemy typer"
+# There is a server for each installed copy of each of these packages.
+LIBRARIES = {
+    "verifiers": f"aiohttp anthropic openai datasets math_verify mcp prime_sandboxes renderers zmq {_BENEATH_OURS}",
+    "torch": "torch",
+}
 
 
-def hand_over():
-    """Has the server run this process, and ends as that does."""
-    if not importlib.util.find_spec("verifiers"):
+def warm_harnesses():
+    """The harness is started with `-I` and few variables, so it never runs sitecustomize.py."""
+    start = subprocess.Popen.__init__
+
+    def started(self, args, *more, **options):
+        if "WARM_FOLDER" in os.environ and isinstance(args, list) and args[1:3] == ["-I", "-c"]:
+            options["env"] = {**options["env"], "WARM_FOLDER": os.environ["WARM_FOLDER"]}
+            args = [*args[:2], __file__, *args[2:]]
+        start(self, args, *more, **options)
+
+    subprocess.Popen.__init__ = started
+
+
+def hand_over(package, words):
+    """Has that package's server run this process, and ends as that does."""
+    if not (found := importlib.util.find_spec(package)):
         return
     files = [each for each in map(int, os.listdir("/dev/fd")) if Path(f"/dev/fd/{each}").exists()]  # noqa: PTH208
-    server = _connect(Path(os.environ["WARM_FOLDER"], str(zlib.crc32(sys.prefix.encode()))))
+    server = _connect(Path(os.environ["WARM_FOLDER"], str(zlib.crc32(found.origin.encode()))), package)
     socket.send_fds(server, [b"!"], files)
-    server.sendall(pickle.dumps((files, sys.orig_argv[1:], sys.path, dict(os.environ), Path.cwd())))
+    python = {name: getattr(sys, name) for name in ("executable", "prefix", "exec_prefix", "path")}
+    server.sendall(pickle.dumps((files, words, python, dict(os.environ), Path.cwd())))
     answers = server.makefile()
     pid = int(answers.readline())
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -45,7 +65,7 @@ def hand_over():
     os._exit(status)
 
 
-def _connect(address):
+def _connect(address, package):
     with Path(f"{address}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not address.exists():
@@ -53,7 +73,7 @@ def _connect(address):
                 listening.bind(str(address))
                 listening.listen(32)
                 quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-                command = [sys.executable, __file__, str(listening.fileno())]
+                command = [sys.executable, *["-I"] * sys.flags.isolated, __file__, package, str(listening.fileno())]
                 environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
                 kept = {"pass_fds": [listening.fileno()], "start_new_session": True}
                 subprocess.Popen(command, cwd="/", env=environment, **kept, **quiet)
@@ -61,12 +81,14 @@ def _connect(address):
     return server
 
 
-def _serve(listening):
+def _serve(package, listening):
     """Returns only in a process that is to run a request. It ends once its folder has gone."""
-    for name in LIBRARIES:
+    gc.disable()
+    for name in LIBRARIES[package].split():
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
     gc.freeze()
+    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while Path(listening.getsockname()).exists():
         if select.select([listening], [], [], 1)[0]:
@@ -96,7 +118,7 @@ def _watched(client):
     os._exit(0)
 
 
-def _become(received, numbers, words, path, environment, folder):
+def _become(received, numbers, words, python, environment, folder):
     aside = [fcntl.fcntl(each, fcntl.F_DUPFD, 512) for each in received]
     for each in received:
         os.close(each)
@@ -109,13 +131,18 @@ def _become(received, numbers, words, path, environment, folder):
     os.environ.clear()
     os.environ.update(environment)
     importlib.invalidate_caches()
+    vars(sys).update(python)
+    if "multiprocessing" in sys.modules:
+        sys.modules["multiprocessing"].set_executable(sys.executable)
     if words[0] == "-c":
-        sys.argv, sys.path[:] = ["-c", *words[2:]], ["", *path]
+        sys.argv, sys.path[:0] = ["-c", *words[2:]], [""] * (not sys.flags.isolated)
         exec(words[1], {"__name__": "__main__"})
     else:
-        sys.argv, sys.path[:] = words, [str(Path(words[0]).parent), *path]
+        sys.argv, sys.path[:0] = words, [str(Path(words[0]).parent)]
         runpy.run_path(words[0], run_name="__main__")
 
 
 if __name__ == "__main__":
-    _become(*_serve(socket.socket(fileno=int(sys.argv[1]))))
+    if sys.argv[1] == "-c":
+        hand_over("torch", sys.argv[1:])
+    _become(*_serve(sys.argv[1], socket.socket(fileno=int(sys.argv[2]))))

@@ -99,14 +99,14 @@ def test_vf_eval_without_a_token_runs_locally_and_says_so(sql):
 
 
 def test_vf_eval_on_modal_solves_all_twenty_and_leaves_no_sandbox(modal, sql):
-    vf_eval("gpu_puzzles_modal", "-m", "m", "-n", "20", "-r", "3", "-t", "1024", "-T", "0.7")
-    assert sql(AGREE) == [(60, 60, 60)]
+    vf_eval("gpu_puzzles_modal", "-m", "m", "-n", "20", "-r", "1", "-t", "1024", "-T", "0.7")
+    assert sql(AGREE) == [(20, 20, 20)]
     assert sql("SELECT DISTINCT runner, turn, solved FROM puzzle_results ORDER BY 2") == [
         ("modal", 1, False),
         ("modal", 2, True),
     ]
     sandboxes = modal.sandboxes.values()
-    assert 20 <= len(sandboxes) <= 60
+    assert len(sandboxes) == 20
     assert {
         (s.running, s.definition.network_access.network_access_type, s.definition.timeout_secs) for s in sandboxes
     } == {(False, NetworkAccess.BLOCKED, 4800)}

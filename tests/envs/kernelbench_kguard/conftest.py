@@ -1,41 +1,6 @@
 import pytest
 
-from modal_runner import local
 from modal_runner.doctor import checks
-from modal_runner.harness import Harness
-
-
-@pytest.fixture(scope="session")
-def spare_harnesses():
-    spare = []
-    yield spare
-    for harness in spare:
-        harness.close()
-
-
-@pytest.fixture(autouse=True)
-def warm_harnesses(spare_harnesses, monkeypatch):
-    """A runner takes over the processes of those closed before it, since importing torch takes longer than a test.
-
-    They keep nothing from one request to the next. Starting and ending them is tested in tests/modal_runner.
-    """
-
-    def take(*arguments):
-        harness = Harness(*arguments)
-        if spare_harnesses:
-            harness._server = spare_harnesses.pop()._server
-        return harness
-
-    def keep(idle):
-        while idle:
-            harness = idle.pop()
-            if harness.aborted:
-                harness.close()
-            else:
-                spare_harnesses.append(harness)
-
-    monkeypatch.setattr(local, "Harness", take)
-    monkeypatch.setattr(local.LocalRunner, "close", lambda runner: keep(runner._idle.get(None)))
 
 
 @pytest.fixture(autouse=True)

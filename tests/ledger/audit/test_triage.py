@@ -4,6 +4,8 @@ import json
 import math
 from pathlib import Path
 
+import pytest
+
 import ledger
 from ledger.audit.lenses import open_views
 from ledger.audit.triage import triage_note
@@ -79,7 +81,8 @@ def test_the_public_runs_paid_for_silence_and_the_changed_wordle_rubric_are_foun
     assert sql("SELECT DISTINCT env FROM mixed_rubrics ORDER BY 1") == [("math-python",), ("wordle",)]
 
 
-def test_an_import_says_when_triage_has_findings(cli):
+@pytest.mark.parametrize("no_triage_note", [None], ids=["with the note"])
+def test_an_import_says_when_triage_has_findings(cli, no_triage_note):
     row = {"prompt": "q", "completion": "a", "reward": 1, "is_truncated": True}
     Path("run.jsonl").write_text(json.dumps(row))
     assert "Triage has findings for 1 rollout." in cli("import", "run.jsonl").err

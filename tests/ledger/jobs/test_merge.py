@@ -21,7 +21,6 @@ from tests.ledger.importers.test_kernelbench import make_run
 from tests.transcripts import agent_row, anywhere_on_disk, save_run
 from tests.views import every_view
 
-pytestmark = pytest.mark.usefixtures("no_triage_note")
 OLD = Path(__file__).parents[2] / "formats/0001/ledger.db.xz"
 SECRET = "a secret of one message"
 
@@ -42,7 +41,9 @@ def merge(cli):
     return lambda source, into, *more: cli("merge", source, "--ledger", into, *more, "--format", "json")
 
 
-def test_merged_both_ways_two_ledgers_have_equal_views_and_nothing_more_to_add(cli, merge, sql, url):
+def test_merged_both_ways_two_ledgers_have_equal_views_and_nothing_more_to_add(cli, merge, sql, postgres):
+    """One is in each database, so each is both a source and a destination."""
+    url = postgres.new_database()
     Path("old.db").write_bytes(lzma.decompress(OLD.read_bytes()))
     cli("import", save_run("run", [agent_row("a"), agent_row("b", 0.0)]), "--ledger", url)
     ((rollout,),) = sql("SELECT min(rollout_id) FROM rollouts", "--ledger", url)

@@ -30,7 +30,7 @@ from ledger.events.record import Record
 from ledger.store import Store, mounts, schema
 from ledger_demo.server import serve
 from tests.book import Book, Try
-from tests.evaluations import FOREIGN, arithmetic
+from tests.evaluations import FOREIGN, arithmetic, importing_from
 from tests.kills import kill_writers
 from tests.ledger.importers.test_saved_runs import row, save
 from tests.postgres import cluster
@@ -219,7 +219,8 @@ inner, calls = module.{name}, itertools.count(1)
 module.{name} = lambda *a, **k: os.kill(os.getpid(), 9) if next(calls) == {call} else inner(*a, **k)
 main(sys.argv[1:])
 """
-    assert subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True).returncode == -signal.SIGKILL
+    command = [sys.executable, "-Xwarm", "-c", code, *arguments]
+    assert subprocess.run(command, capture_output=True).returncode == -signal.SIGKILL
 
 
 def test_a_killed_migration_import_replay_projection_or_copy_is_finished_by_running_it_again(
@@ -282,9 +283,8 @@ with serve(die) as url:
     env = ledger.record(arithmetic.load_environment("ok"))
     asyncio.run(env.evaluate(client=AsyncOpenAI(base_url=url, api_key="none"), model="m"))
 """
-    subprocess.run(
-        [sys.executable, "-c", code], env={**os.environ, "PYTHONPATH": str(FOREIGN)}, capture_output=True, timeout=300
-    )
+    environment = {**os.environ, "PYTHONPATH": importing_from(FOREIGN)}
+    subprocess.run([sys.executable, "-Xwarm", "-c", code], env=environment, capture_output=True, timeout=300)
     assert sql(
         "SELECT r.status, u.status AS run, unknown_reason FROM rollouts r JOIN rewards USING (rollout_id), runs u"
     ) == [("open", "open", "rollout_open")]
@@ -306,7 +306,7 @@ for _ in range(8):
     with Book(url) as book:
         book.run()
         book.rollout("first", Try("x", 2))
-        readers = [subprocess.Popen([sys.executable, "-c", code, url]) for _ in range(3)]
+        readers = [subprocess.Popen([sys.executable, "-Xwarm", "-c", code, url]) for _ in range(3)]
         while any(reader.poll() is None for reader in readers):
             book.rollout(f"r{book.ledger.head()}", Try("x", 2))
             time.sleep(0.05)
@@ -358,8 +358,9 @@ def values_of(kind, constraints=()):
     }[kind]
 
 
-def test_hostile_values_in_any_field_survive_and_break_no_view(url, cli):
-    store, stored_types = Store(url), set()
+def test_hostile_values_in_any_field_survive_and_break_no_view(postgres, cli):
+    urls, stored_types = ["ledger.db", postgres.new_database()], set()
+    stores = list(map(Store, urls))
     for kind in EVENT_TYPES.values():
 
         @seed(0)
@@ -382,20 +383,20 @@ def test_hostile_values_in_any_field_survive_and_break_no_view(url, cli):
                 event = kind(**fields)
             except ValidationError:
                 return
-            if kind not in (ev.RunVoided, ev.BlobRedacted) and not store.with_ids([event.id]):
-                store.append([event])
-                assert encode(store.with_ids([event.id])[event.id].event)[0] == encode(event)[0]
+            if kind not in (ev.RunVoided, ev.BlobRedacted) and not stores[0].with_ids([event.id]):
+                for store in stores:
+                    store.append([event])
+                    assert encode(store.with_ids([event.id])[event.id].event)[0] == encode(event)[0]
                 stored_types.add(kind)
 
         check()
     assert len(stored_types) == len(EVENT_TYPES) - 2
-    commands = [["verify"], ["runs"], ["show", "a"]]
     # The views see the same rows from either database.
-    if store.database.path:
-        assert sum(bool(rows) for rows in every_view(open_views(store)).values()) > 20
-        commands += [["diff"], ["report"]]
-    store.close()
-    assert [words for words in commands if cli(*words, "--ledger", url).status] == []
+    assert sum(bool(rows) for rows in every_view(open_views(stores[0])).values()) > 20
+    for store in stores:
+        store.close()
+    commands = [[*words, "--ledger", url] for words in (["verify"], ["runs"], ["show", "a"]) for url in urls]
+    assert [words for words in (*commands, ["diff"], ["report"]) if cli(*words).status] == []
 
 
 def nested(depth):

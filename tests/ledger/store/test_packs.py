@@ -14,7 +14,6 @@ from ledger.importers.tabular import columns
 from ledger.store import database, packing
 from tests.transcripts import agent_row, anywhere_on_disk, save_run
 
-pytestmark = pytest.mark.usefixtures("no_triage_note")
 SECRET = 'pass/phrase-"é"-0123456789-abcdefghij'
 KERNEL = "```python\nclass ModelNew: pass\n```"
 ROWS = [agent_row("a"), agent_row("b\ud800\0", said="\ud800"), agent_row("c", turns=1), agent_row("d", turns=40)]

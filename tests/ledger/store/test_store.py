@@ -183,7 +183,8 @@ with ledger.open(sys.argv[1]) as opened:
 
 def test_processes_that_create_and_fill_one_ledger_at_once_leave_one_chain(store, url):
     writers = [
-        subprocess.Popen([sys.executable, "-c", WRITER, url, name, "40"], stdout=subprocess.DEVNULL) for name in "abcd"
+        subprocess.Popen([sys.executable, "-Xwarm", "-c", WRITER, url, name, "40"], stdout=subprocess.DEVNULL)
+        for name in "abcd"
     ]
     followed = []
     while any(writer.poll() is None for writer in writers):

@@ -229,8 +229,8 @@ def test_best_rewards_are_ranked_within_each_run(book, report):
     assert listed(report()) == [f"{run}-{number}" for number in (5, 4, 3) for run in ("large", "small")]
 
 
-def test_it_fits_a_phone_and_follows_dark_mode_but_prints_light(audited, report):
-    page = report(*LENS, viewport={"width": 375, "height": 740}, color_scheme="dark")
+def test_it_fits_a_phone_and_follows_dark_mode_but_prints_light(written, report):
+    page = report(written=written, viewport={"width": 375, "height": 740}, color_scheme="dark")
     page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")
     box = page.locator("#chain").bounding_box()
     assert (page.evaluate("document.documentElement.scrollWidth"), box["y"] + box["height"] < 740) == (375, True)
@@ -247,10 +247,11 @@ def test_it_fits_a_phone_and_follows_dark_mode_but_prints_light(audited, report)
 def test_what_is_not_known_is_not_shown_as_zero_and_damage_is_said_first(audited, report):
     audited.run("bare")
     audited.rollout("unseen", Try("b = 1", 3), run="bare")
-    for lens in ((), LENS):
-        assert tiles(report("--run", "bare", *lens))[:4] == ["0", "unknown", "unknown", "unknown"]
+    unknown = ["0", "unknown", "unknown", "unknown"]
+    assert tiles(report("--run", "bare"))[:4] == unknown
     tamper("ledger.db", ["UPDATE events SET recorded_at = '2020-01-01T00:00:00.000000Z' WHERE position = 3"])
-    page = report(*LENS)
+    page = report("--run", "bare", *LENS)
+    assert tiles(page)[:4] == unknown
     assert (tiles(page)[-1], "damaged at position 3" in page.get_by_role("alert").inner_text()) == ("damaged", True)
 
 
@@ -361,7 +362,8 @@ def test_model_text_stays_text_in_the_report(hostile, report):
 @pytest.mark.parametrize("format", ["table", "csv", "json"])
 def test_model_text_stays_text_in_the_terminal(hostile, cli, format):
     views = ("runs", "rollouts", "messages", "matches", "execution_details", "labels", "events")
-    commands = [["runs"], ["diff", "--base-detector", "none"], ["onset"], ["show", HOSTILE_ID], ["show", "third"]]
+    commands = [["runs"], ["diff", "--base-detector", "none"], ["onset"], ["show", HOSTILE_ID, "--full"]]
+    commands.append(["show", "third"])
     for command in (*commands, *(["sql", f"FROM {view}"] for view in views)):
         ran = cli(*command, "--format", format)
         assert (ran.status, "script" in ran.out) == (0, True), (command, ran.err)
