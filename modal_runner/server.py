@@ -3,7 +3,9 @@
 It never reads a request itself, so nothing of one submission is in the memory that the next one inherits.
 """
 
+import contextlib
 import gc
+import importlib
 import os
 import select
 import socket
@@ -22,9 +24,11 @@ from modal_runner.sandbox import processes
 def serve(descriptor: int) -> None:
     host = socket.socket(fileno=descriptor)
     processes.adopt_orphans()
-    # The first use of a default device imports a module, which every judge would otherwise pay for.
+    # A default device and seeding numpy each import a module, which every judge and worker would otherwise pay for.
     with torch.device("cpu"):
         torch.empty(0)
+    with contextlib.suppress(ImportError):
+        importlib.import_module("numpy.random")
     gc.freeze()
     # The harness turned it off while torch was imported.
     gc.enable()
