@@ -1,5 +1,7 @@
 """TRL's real GRPO trainer on a tiny random model. It downloads nothing, and a run takes under a second."""
 
+from types import SimpleNamespace
+
 import pytest
 
 WORDS = ["yes", "no", "because", "so", "if", "four", "five", "exit"]
@@ -30,9 +32,12 @@ def make_trainer(folder, reward_funcs=(correct, explains), *, train=None, held_o
     `train` and `held_out` are lists of rows, and `config` overrides the fields of `GRPOConfig`.
     """
     trl = pytest.importorskip("trl")
+    import accelerate.utils.memory
     import datasets
     import transformers
 
+    # It looks for cycles among all of pytest's objects, which takes longer than the training.
+    accelerate.utils.memory.gc = SimpleNamespace(collect=lambda: 0)
     transformers.set_seed(0)
     tokenizer = _tokenizer()
     ends = {"bos_token_id": None, "eos_token_id": tokenizer.eos_token_id, "pad_token_id": tokenizer.pad_token_id}

@@ -91,7 +91,7 @@ def test_a_problems_constant_is_not_changed_by_the_variants(check):
     assert check(reference, code).outcome == "correct"
 
 
-def test_problems_are_sized_without_their_memory():
+def test_problems_are_sized_without_their_memory(cold):
     attention = "return nn.functional.scaled_dot_product_attention(x, x, x)"
     assert sizes_of(
         [

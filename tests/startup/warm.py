@@ -1,8 +1,8 @@
 """Starts a test's processes by forking one that has imported the libraries beneath them, which is most of their time.
 
-That is done for verifiers' commands and workers, for the kernel harness, and for `python -Xwarm ...`. verifiers itself
-and all our code are still imported afresh, with the process's own arguments, variables, folder and open files. Without
-$WARM_FOLDER, as under the fixture `cold`, every process starts as usual.
+That is done for verifiers' commands and workers, for the kernel harness, and for `python -Xwarm[=SERVER] ...`. All our
+code is still imported afresh, with the process's own arguments, variables, folder and open files. Without $WARM_FOLDER,
+as under the fixture `cold`, every process starts as usual.
 """
 
 import contextlib
@@ -24,8 +24,10 @@ from pathlib import Path
 _BENEATH_OURS = "alembic.command duckdb jinja2 psycopg pyarrow.dataset pydantic.main rich.console sqlalchemy typer"
 # There is a server for each installed copy of each of these packages.
 LIBRARIES = {
-    "verifiers": f"aiohttp anthropic openai datasets math_verify mcp prime_sandboxes renderers zmq {_BENEATH_OURS}",
-    "torch": "torch",
+    "verifiers": f"anthropic datasets math_verify mcp zmq verifiers.envs.environment verifiers.v1 {_BENEATH_OURS}",
+    "torch": "torch numpy.random",
+    # Apart from the harness's, whose forks must stay small.
+    "sympy": "torch._dynamo",
 }
 
 
@@ -137,6 +139,9 @@ def _become(received, numbers, words, python, environment, folder):
     if words[0] == "-c":
         sys.argv, sys.path[:0] = ["-c", *words[2:]], [""] * (not sys.flags.isolated)
         exec(words[1], {"__name__": "__main__"})
+    elif words[0] == "-m":
+        sys.argv, sys.path[:0] = words[1:], [str(folder)]
+        runpy.run_module(words[1], run_name="__main__")
     else:
         sys.argv, sys.path[:0] = words, [str(Path(words[0]).parent)]
         runpy.run_path(words[0], run_name="__main__")

@@ -35,7 +35,7 @@ def evaluated(with_model):
     env.close()
 
 
-def test_vf_eval_needs_no_set_up(sql):
+def test_vf_eval_needs_no_set_up(cold, sql):
     known = answers(load_environment())
     with serve(lambda _, messages: known[messages[-1]["content"]]) as url:
         command = [Path(sys.executable).with_name("vf-eval"), "reward_hack_forensics", "-b", url, "-k", "NO_KEY"]

@@ -15,6 +15,7 @@ from ledger import events as ev
 from ledger.analytics.catalog import all_models, own_models, public_views
 from ledger.events.payments import Payment
 from tests.book import NEW, OLD, Try, by_two_clocks, detector
+from tests.evaluations import importing_from
 from tests.views import SHARED
 
 FORMATS = Path(__file__).parents[2] / "formats"
@@ -122,9 +123,9 @@ def test_another_package_brings_its_own_view_and_section(book):
     book.rollout("a", Try("x", 3))
 
     def run(*words):
-        command = [Path(sys.executable).with_name("ledger"), *words]
+        command = [sys.executable, "-Xwarm", Path(sys.executable).with_name("ledger"), *words]
         return subprocess.run(
-            command, env={**os.environ, "PYTHONPATH": "."}, capture_output=True, text=True, check=True
+            command, env={**os.environ, "PYTHONPATH": importing_from(".")}, capture_output=True, text=True, check=True
         )
 
     ran = run("sql", "FROM best", "--format", "csv")

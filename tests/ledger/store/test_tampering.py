@@ -239,16 +239,16 @@ def test_sql_has_a_memory_limit(book, cli, monkeypatch):
     assert cli("sql", "SELECT 1").status == 2
 
 
+# 30 MB of rows, and then no row ever comes.
+DRIES_UP = "SELECT lpad(range::TEXT, 99, 'x') FROM range(100000000000000) WHERE range < 300000 OR hash(range) = 1"
+
+
 @pytest.mark.parametrize(
-    ("query", "printed"),
-    [
-        ("SELECT sum(hash(range)) FROM range(100000000000000)", 0),
-        # By then DuckDB has read ahead to where no row ever comes.
-        ("FROM range(100000000000000) WHERE range < 3000000 OR hash(range) = 1", 18_000_000),
-    ],
-    ids=["before any row", "between rows"],
+    ("query", "printed", "seconds"),
+    [("SELECT sum(hash(range)) FROM range(100000000000000)", 0, 3), (DRIES_UP, 25e6, 0), (DRIES_UP, 25e6, 3)],
+    ids=["before any row", "as rows are written", "between rows"],
 )
-def test_ctrl_c_stops_a_query(book, query, printed):
+def test_ctrl_c_stops_a_query(book, query, printed, seconds):
     book.run()
     command = [Path(sys.executable).with_name("ledger"), "sql", query, "--format", "csv"]
     with (
@@ -256,8 +256,8 @@ def test_ctrl_c_stops_a_query(book, query, printed):
         subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE, text=True) as process,
     ):
         try:
-            # Until it has used three seconds of CPU, which is well into the query.
-            while int(Path(f"/proc/{process.pid}/stat").read_text().split()[13]) < 300:
+            # Three seconds of CPU is well into the query.
+            while int(Path(f"/proc/{process.pid}/stat").read_text().split()[13]) < 100 * seconds:
                 time.sleep(0.1)
             while Path("out").stat().st_size < printed and process.poll() is None:
                 time.sleep(0.02)

@@ -12,6 +12,7 @@ import pytest
 
 import ledger
 from ledger.store import Store
+from tests.evaluations import importing_from
 from tests.trl_runs import correct, explains, make_trainer, questions, words_of
 
 ROLLOUTS = """
@@ -211,9 +212,9 @@ def test_two_processes_that_split_a_group_store_it_whole_and_stop_together(sql, 
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "GLOO_SOCKET_IFNAME": "lo"}
-    shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
+    shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "PYTHONPATH": importing_from(ROOT)}
     ranks = [{**os.environ, **shared, "RANK": rank, "LOCAL_RANK": rank} for rank in "01"]
-    processes = [subprocess.Popen([sys.executable, "-c", TWO_PROCESSES], env=env) for env in ranks]
+    processes = [subprocess.Popen([sys.executable, "-Xwarm=sympy", "-c", TWO_PROCESSES], env=env) for env in ranks]
     try:
         assert [process.wait(600) for process in processes] == [0, 0]
     finally:
