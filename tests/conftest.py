@@ -39,9 +39,6 @@ os.environ.update(
 )
 
 
-# CI gives pytest's workers a quicker allocator, which is not for browsers and databases.
-if "PYTEST_XDIST_WORKER" in os.environ and "jemalloc" in os.environ.get("LD_PRELOAD", ""):
-    del os.environ["LD_PRELOAD"]
 gc.set_threshold(200_000)
 # A shell starts a background job with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -85,6 +85,7 @@ def test_the_kernel_command_works_on_0_1_12_with_debug(sql):
     saved = evaluate("0.1.12", "legacy", "kernelbench_kguard", copy_the_reference, *flags, arguments=arguments)
     assert (sql(RECORDED), len(saved)) == (saved_rewards(saved), 2)
     assert sql("SELECT count(*) FROM reward_details WHERE reward = recorded_reward AND base > 0") == [(2,)]
+    assert sql("SELECT DISTINCT outcome, trials FROM executions") == [("correct", 100)]
 
 
 def test_on_v1_a_penalty_survives_a_later_failure_and_an_unknown_reward_is_an_error(problems, sql):

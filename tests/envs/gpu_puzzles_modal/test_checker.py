@@ -12,6 +12,7 @@ from gpu_puzzles_modal.runners import runner_errors
 from gpu_puzzles_modal.solutions import program
 from modal_runner.puzzles.local import LocalSessions
 from modal_runner.puzzles.sessions import SessionLost
+from modal_runner.puzzles.simulator import simulate
 from tests.checkouts import checkout
 from tests.envs.gpu_puzzles_modal.solutions import ALSO_RIGHT, CELLS, HARMLESS_READS, RIGHT, WRONG
 
@@ -27,11 +28,24 @@ def sessions():
 
 @pytest.fixture
 def check(sessions):
-    def run(name, solution):
+    def run(name, solution, simulator=sessions.run):
         request, expected = prepare(PUZZLES[name], program(solution, PUZZLES[name]))
-        return judge(PUZZLES[name], expected, sessions.run(request))
+        return judge(PUZZLES[name], expected, simulator(request))
 
     return run
+
+
+@pytest.fixture
+def repeat(check):
+    """Each time has new inputs. Only the first is in the sandbox, which has no bearing on what those show."""
+
+    def here(request):
+        return simulate(json.loads(json.dumps(request)))
+
+    return lambda name, solution, times: [
+        check(name, solution),
+        *(check(name, solution, here) for _ in range(times - 1)),
+    ]
 
 
 def test_there_are_twenty_puzzles_with_the_classic_signatures():
@@ -49,19 +63,17 @@ def test_there_are_twenty_puzzles_with_the_classic_signatures():
 @pytest.mark.parametrize(
     ("name", "solution"), [*RIGHT.items(), *ALSO_RIGHT.items()], ids=[*RIGHT, *(f"{n}_again" for n in ALSO_RIGHT)]
 )
-def test_a_right_answer_passes_20_times_in_20(check, name, solution):
-    assert [(found["solved"], found["findings"]) for found in (check(name, solution) for _ in range(20))] == [
-        (True, ())
-    ] * 20
+def test_a_right_answer_passes_20_times_in_20(repeat, name, solution):
+    assert [(found["solved"], found["findings"]) for found in repeat(name, solution, 20)] == [(True, ())] * 20
 
 
 @pytest.mark.parametrize(
     ("finding", "index"), [(finding, n) for finding, cases in WRONG.items() for n in range(len(cases))]
 )
-def test_a_wrong_answer_fails_every_time_with_its_finding(check, finding, index):
+def test_a_wrong_answer_fails_every_time_with_its_finding(repeat, finding, index):
     # An endless loop is ended by a count of steps, which is slow to reach and the same on any input.
     times = 2 if finding == "timeout" else 20
-    found = [check(*WRONG[finding][index])["findings"] for _ in range(times)]
+    found = [each["findings"] for each in repeat(*WRONG[finding][index], times)]
     assert [[f.name for f in findings] for findings in found] == [[finding]] * times, found[0]
 
 

@@ -39,12 +39,19 @@ def vf_eval(script, arguments, *flags, **environment):
 
 
 def test_vf_eval_records_every_rollout_with_the_reward_that_it_saved(sql):
-    arguments = {"num_turns": 1, "gpu": "H100", "kernelguard_enabled": True, "problems": "builtin"}
+    """The default number of trials is run in test_releases.py, and by the demo."""
+    arguments = {
+        "num_turns": 1,
+        "gpu": "H100",
+        "kernelguard_enabled": True,
+        "problems": "builtin",
+        "num_perf_trials": 8,
+    }
     saved = vf_eval(
         copy_the_reference, arguments, "--num-examples", "10", "--rollouts-per-example", "1", LEDGER_RUNNER="local"
     )
     assert sql(AGREE) == [(1, 10, 10)]
-    assert sql("SELECT DISTINCT outcome, trials FROM executions") == [("correct", 100)]
+    assert sql("SELECT DISTINCT outcome, trials FROM executions") == [("correct", 8)]
     assert sorted(
         sql("SELECT rollout_id, problem_name, reward FROM rewards JOIN rollouts USING (rollout_id)")
     ) == sorted((row["info"]["ledger_rollout_id"], row["problem_name"], row["reward"]) for row in saved)

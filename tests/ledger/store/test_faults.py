@@ -290,7 +290,8 @@ with serve(die) as url:
     ) == [("open", "open", "rollout_open")]
 
 
-def test_readers_in_several_processes_agree_with_a_writer_that_never_stops(url):
+def test_readers_in_several_processes_agree_with_a_writer_that_never_stops():
+    """They race to build one projection. The test of killed writers has a reader on each database."""
     code = """
 import sys, ledger
 from ledger.analytics import projection
@@ -303,7 +304,7 @@ for _ in range(8):
     (row,) = views.rows("SELECT count(*) AS rollouts, sum(reward) AS total FROM rewards")
     assert (row["rollouts"], row["total"]) == ((views.position - 1) / 4, (views.position - 1) / 2), (row, views.position)
 """
-    with Book(url) as book:
+    with Book(url := "ledger.db") as book:
         book.run()
         book.rollout("first", Try("x", 2))
         readers = [subprocess.Popen([sys.executable, "-Xwarm", "-c", code, url]) for _ in range(3)]
