@@ -8,6 +8,7 @@ from functools import reduce
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
 import ledger
 from ledger import events as ev
@@ -212,6 +213,29 @@ def test_stopped_after_any_write_a_merge_leaves_a_whole_ledger_and_then_finishes
         assert (cli("verify", "--ledger", place).status, merge("ledger.db", place).status) == (0, 0)
         assert sql("SELECT count(*), (SELECT count(*) FROM merges) FROM messages", "--ledger", place) == [(16, 1)]
     assert 4 < stops < 19
+
+
+def test_a_merge_that_stopped_before_it_purged_the_files_purges_them_when_run_again(cli):
+    def stop(_connection, _cursor, statement, *_):
+        if statement == "VACUUM":
+            raise KeyboardInterrupt
+
+    cli("import", run := save_run("shared", [agent_row("s", said=SECRET)]), "--ledger", "theirs.db")
+    cli("redact", sha256(SECRET), "--ledger", "theirs.db")
+    # It stays open, since SQLite empties its log as the last connection closes.
+    with ledger.open("mine.db") as mine, closing(sqlite3.connect("mine.db")) as reader:
+        mine.import_runs(run)
+        held = set(reader.execute("SELECT data FROM blobs"))
+        sa.event.listen(sa.Engine, "before_cursor_execute", stop)
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                mine.merge("theirs.db")
+        finally:
+            sa.event.remove(sa.Engine, "before_cursor_execute", stop)
+        ((erased,),) = held - set(reader.execute("SELECT data FROM blobs"))
+        assert erased in Path("mine.db-wal").read_bytes()
+        mine.merge("theirs.db")
+        assert erased not in Path("mine.db-wal").read_bytes() + Path("mine.db").read_bytes()
 
 
 def test_an_old_ledger_says_what_it_cannot_erase_and_a_merge_frees_it(cli, merge, sql, monkeypatch):
