@@ -25,6 +25,10 @@ pytestmark = pytest.mark.usefixtures("cold")
 def runner():
     """Its own, so that the guards are tried on a harness that started as a user's does."""
     with closing(LocalRunner()) as made:
+        # A device marker asks for this before `cold` takes effect.
+        with pytest.MonkeyPatch.context() as patch:
+            patch.delenv("WARM_FOLDER", raising=False)
+            made.setup()
         yield made
 
 
