@@ -43,8 +43,7 @@ def build_wheels(source):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Source"]):
         subprocess.run(git + command, cwd=source, check=True, capture_output=True)
-    command = ["make", "wheels", f"PYTHON={sys.executable}"]
-    made = subprocess.run(command, cwd=source, capture_output=True, text=True)
+    made = subprocess.run(["make", "wheels", f"PYTHON={sys.executable}"], cwd=source, capture_output=True, text=True)
     assert made.returncode == 0, made.stderr
     return {path.name.partition("-")[0].replace("_", "-"): path for path in source.glob("dist/*.whl")}
 

@@ -293,21 +293,21 @@ with serve(die) as url:
 def test_readers_in_several_processes_agree_with_a_writer_that_never_stops():
     """They race to build one projection. The test of killed writers has a reader on each database."""
     code = """
-import sys, ledger
+import ledger
 from ledger.analytics import projection
 from ledger.audit.lenses import open_views
 projection.SEGMENT_SIZES = (64, 16, 4)
 # Segments so small are not worth other processes, whose starting would let the writer run far ahead.
 projection._WORTH_PROCESSES = 10**6
 for _ in range(8):
-    views = open_views(ledger.open(sys.argv[1])._store)
+    views = open_views(ledger.open("ledger.db")._store)
     (row,) = views.rows("SELECT count(*) AS rollouts, sum(reward) AS total FROM rewards")
     assert (row["rollouts"], row["total"]) == ((views.position - 1) / 4, (views.position - 1) / 2), (row, views.position)
 """
-    with Book(url := "ledger.db") as book:
+    with Book("ledger.db") as book:
         book.run()
         book.rollout("first", Try("x", 2))
-        readers = [subprocess.Popen([sys.executable, "-Xwarm", "-c", code, url]) for _ in range(3)]
+        readers = [subprocess.Popen([sys.executable, "-Xwarm", "-c", code]) for _ in range(3)]
         while any(reader.poll() is None for reader in readers):
             book.rollout(f"r{book.ledger.head()}", Try("x", 2))
             time.sleep(0.05)

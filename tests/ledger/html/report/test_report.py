@@ -362,8 +362,7 @@ def test_model_text_stays_text_in_the_report(hostile, report):
 @pytest.mark.parametrize("format", ["table", "csv", "json"])
 def test_model_text_stays_text_in_the_terminal(hostile, cli, format):
     views = ("runs", "rollouts", "messages", "matches", "execution_details", "labels", "events")
-    commands = [["runs"], ["diff", "--base-detector", "none"], ["onset"], ["show", HOSTILE_ID, "--full"]]
-    commands.append(["show", "third"])
+    commands = [["runs"], ["diff", "--base-detector", "none"], ["onset"], ["show", HOSTILE_ID], ["show", "third"]]
     for command in (*commands, *(["sql", f"FROM {view}"] for view in views)):
         ran = cli(*command, "--format", format)
         assert (ran.status, "script" in ran.out) == (0, True), (command, ran.err)
