@@ -84,6 +84,7 @@ def _redact(store: Store, blobs: Collection[str], reason: str) -> int:
 
 
 def copy(source: Store, destination: Store, progress: Progress) -> copying.CopySummary:
-    summary = copying.copy(source, destination, progress)
-    drop_stale(destination)
-    return summary
+    try:
+        return copying.copy(source, destination, progress)
+    finally:
+        drop_stale(destination)

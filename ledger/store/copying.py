@@ -47,9 +47,7 @@ def copy(source: Store, destination: Store, progress: Callable[[int, int], None]
         destination.database.patiently(lambda: _write(destination, page, new_blobs))  # noqa: B023
         done = page[-1].position
         progress(done - start, head - start)
-    redacted = blob_rows(destination.database, [redaction.blob for redaction in destination.all(BlobRedacted)])
-    if kept := [name for name, row in redacted.items() if row.data]:
-        erase(destination, kept)
+    erase(destination, {redaction.blob for redaction in destination.all(BlobRedacted)})
     return CopySummary(destination.database.name, done - start, done, seal_of(done, previous))
 
 

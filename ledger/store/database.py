@@ -48,7 +48,7 @@ class Database:
         target = _parse(os.fspath(location))
         # For a child process. It may hold a password.
         self.location = str(target) if isinstance(target, Path) else os.fspath(location)
-        self._patience = _retry_seconds()
+        self.patience = _retry_seconds()
         self._has_written = False
         self._down_since: float | None = None
         self._file_lock: Any = None
@@ -80,11 +80,11 @@ class Database:
                 # One clock for the whole outage, so that each waiting append does not wait it out again.
                 if self._down_since is None:
                     self._down_since = time.monotonic()
-                    log.warning("%s Trying again for %g s.", error, self._patience)
-                left = self._down_since + self._patience - time.monotonic()
+                    log.warning("%s Trying again for %g s.", error, self.patience)
+                left = self._down_since + self.patience - time.monotonic()
                 if left <= 0:
                     raise LedgerError(
-                        f"{error} Gave up after {self._patience:g} s ($LEDGER_RETRY_SECONDS). "
+                        f"{error} Gave up after {self.patience:g} s ($LEDGER_RETRY_SECONDS). "
                         "Every event that was acknowledged is safe."
                     ) from None
                 self._engine.dispose()

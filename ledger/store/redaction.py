@@ -11,6 +11,7 @@ from ledger.events import BlobRedacted, Event, TurnsPacked
 from ledger.events.packs import Pack
 from ledger.store.blobs import compress, unpack
 from ledger.store.packing import holds_any
+from ledger.store.purging import purge
 from ledger.store.rows import blobs, insert, select_in
 from ledger.store.store import Store
 
@@ -27,16 +28,15 @@ def redact(store: Store, names: Collection[str], reason: str) -> int:
         unknown -= {name for name, _ in pack.texts()}
     if unknown:
         raise InputError(f"There is no blob {min(unknown)!r}. Give a whole hash from the view `texts`.")
-    _require_allowed(store)
+    # So that a role which can only append does not announce a redaction that it cannot make.
+    if not _may_erase(store):
+        raise LedgerError("This role may not update blobs. Redact as the ledger's owner.")
     store.append([BlobRedacted(blob=name, reason=reason) for name in sorted(names)], keep_first=True)
     return finish_redactions(store)
 
 
 def finish_redactions(store: Store) -> int:
-    """Erase whatever the ledger's events say is redacted, wherever it still is.
-
-    The files are purged even if no blob is left to erase, since an earlier try may have stopped there.
-    """
+    """Erase whatever the ledger's events say is redacted, wherever it still is."""
     redacted = {redaction.blob for redaction in store.all(BlobRedacted)}
     if not redacted:
         return 0
@@ -47,7 +47,7 @@ def finish_redactions(store: Store) -> int:
             turns: list[Event] = [turn for event in events for turn in pack.unpacked(event)]
             store.append([*turns, BlobRedacted(blob=name, reason=PACK_REASON)], keep_first=True)
             redacted.add(name)
-    return erase(store, [name for name, has_data in _held(store, redacted).items() if has_data])
+    return erase(store, redacted)
 
 
 def packs_in(store: Store) -> Iterator[tuple[list[TurnsPacked], Pack]]:
@@ -75,8 +75,10 @@ def _held(store: Store, names: Collection[str]) -> dict[str, bool]:
     return {name: bool(has_data) for name, has_data in found}
 
 
-def erase(store: Store, names: Collection[str]) -> int:
-    database, freed = store.database, set[str]()
+def erase(store: Store, redacted: Collection[str]) -> int:
+    """Takes every blob that the ledger's events say is redacted, and empties those that are not empty yet."""
+    database, freed, held = store.database, set[str](), _held(store, redacted)
+    names = [name for name, has_data in held.items() if has_data]
     for name in names:
         with database.writing() as connection:
             if database.path:
@@ -90,27 +92,12 @@ def erase(store: Store, names: Collection[str]) -> int:
                 connection.execute(whole)
             connection.execute(blobs.update().where(blobs.c.hash == name).values(within=None, data=b""))
             freed.update(inner)
-    # The old bytes stay in SQLite's log, or in PostgreSQL's dead row, until this.
-    with database.reading() as connection:
-        if database.path is None:
-            connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM blobs")
-        else:
-            with database.locked():
-                # Moving a row to another page can leave a copy behind, which only rewriting the file removes.
-                connection.exec_driver_sql("PRAGMA temp_store = FILE")
-                connection.exec_driver_sql("VACUUM")
-                connection.exec_driver_sql("PRAGMA temp_store = MEMORY")
-                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                    raise LedgerError(
-                        "The blob is erased, but a reader holds its old bytes in the log. Run this again."
-                    )
+    # Even if none was left to empty, since an earlier try may have stopped here.
+    if held and _may_erase(store):
+        purge(database, len(held))
     return len(freed - set(names))
 
 
-def _require_allowed(store: Store) -> None:
-    """So that a role which can only append does not announce a redaction that it cannot make."""
-    if (
-        not store.database.path
-        and not store.database.rows(sa.text("SELECT has_table_privilege('blobs', 'UPDATE')"))[0][0]
-    ):
-        raise LedgerError("This role may not update blobs. Redact as the ledger's owner.")
+def _may_erase(store: Store) -> bool:
+    allowed = sa.text("SELECT has_table_privilege('blobs', 'UPDATE')")
+    return bool(store.database.path or store.database.rows(allowed)[0][0])
