@@ -91,9 +91,10 @@ def is_plain_utf8(opening: bytes) -> bool:
 
 
 @contextmanager
-def scratch_folder(*, outlasts_children: bool = False) -> Iterator[Path]:
+def scratch_folder(*, beside: Path | None = None, outlasts_children: bool = False) -> Iterator[Path]:
     """A private folder. Another process removes it once their pipe closes, so it goes even if this one is killed."""
-    folder, remove = Path(tempfile.mkdtemp(prefix="ledger-")).resolve(), 'read _ <&3; rm -rf -- "$0"'
+    made = tempfile.mkdtemp(prefix=".ledger-", dir=beside.parent) if beside else tempfile.mkdtemp(prefix="ledger-")
+    folder, owner, remove = Path(made).resolve(), os.getpid(), 'read _ <&3; rm -rf -- "$0"'
     command = ["sh", "-c", f"exec 3<&0; ({remove}) &" if outlasts_children else f"exec 3<&0; {remove}", str(folder)]
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     try:
@@ -104,7 +105,8 @@ def scratch_folder(*, outlasts_children: bool = False) -> Iterator[Path]:
                 # A forked child may hold the pipe open.
                 remover.kill()
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def cache_folder() -> Path:

@@ -5,9 +5,8 @@ import datetime
 import itertools
 import json
 import math
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import is_dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -101,19 +100,18 @@ def replacing(path: Path, store: "Store") -> Iterator[Path]:
         raise InputError(f"{path} is the ledger itself. Write to another file.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
-    # A device or a pipe is written to, never replaced.
-    partial = path if path.exists() and not path.is_file() else path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
+        if path.exists() and not path.is_file():
+            # A device or a pipe is written to, never replaced.
+            yield path
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
-        if partial != path and path.exists():
-            # A file that was made private stays so.
-            partial.touch(path.stat().st_mode & 0o777 | 0o600)
-        yield partial
-        if partial != path:
+        with scratch_folder(beside=path) as folder:
+            partial = folder / path.name
+            if path.exists():
+                # A file that was made private stays so.
+                partial.touch(path.stat().st_mode & 0o777 | 0o600)
+            yield partial
             partial.replace(path)
     except OSError as error:
         raise LedgerError(f"Cannot write {path}: {error.strerror or error}.") from None
-    finally:
-        if partial != path:
-            with suppress(OSError):
-                partial.unlink()

@@ -1,7 +1,7 @@
 """A scorer in worker processes, where a hang or a crash costs only the rollout that caused it."""
 
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from ledger.detectors.functions import Function
 from ledger.errors import InputError
 from ledger.events import RunStarted
+from ledger.files import scratch_folder
 from ledger.parallel import WorkerDied, Workers, cores, in_threads
 from ledger.scorers.calling import lacking
 from ledger.scorers.catalog import module_of_env
@@ -30,8 +31,9 @@ class Pool:
         if not seconds > 0 or (workers is not None and workers < 1):
             raise InputError("A scorer needs at least one worker, and a timeout of more than 0 seconds.")
         self._label, self._count, self._seconds = scorer.identity.label, workers or cores(), seconds
-        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-        start = partial(Loaded, scorer.launch, dict(env_args), str(Path(self._scratch.name, "ledger.db")))
+        self._scratch = ExitStack()
+        folder = self._scratch.enter_context(scratch_folder(outlasts_children=True))
+        start = partial(Loaded, scorer.launch, dict(env_args), str(folder / "ledger.db"))
         self._workers = Workers(start, self._count)
 
     @cached_property
@@ -54,7 +56,7 @@ class Pool:
 
     def close(self) -> None:
         self._workers.close()
-        self._scratch.cleanup()
+        self._scratch.close()
 
     def _scores(self, samples: Sequence[Sample]) -> list[Score]:
         lacks = [lacking(self.description.needs, sample) for sample in samples]

@@ -2,14 +2,12 @@
 
 import logging
 import os
-import tempfile
 import threading
 import weakref
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from ledger import events as ev
@@ -18,6 +16,7 @@ from ledger.detectors.replay import scanner_for
 from ledger.detectors.scanner import Scanner
 from ledger.events.encoding import canonical_json
 from ledger.events.record import sha256
+from ledger.files import scratch_folder
 from ledger.parallel import cores
 from ledger.store import Store
 from ledger.training.replies import Reply
@@ -49,7 +48,7 @@ class Screen:
         self._counts = Counter[str]()
         with ExitStack() as stack:
             if store is None and any(detector.judge for detector in detectors):
-                store = Store(Path(stack.enter_context(tempfile.TemporaryDirectory())) / "judged.db")
+                store = Store(stack.enter_context(scratch_folder(outlasts_children=True)) / "judged.db")
                 stack.callback(store.close)
             self._scanners = []
             for detector in detectors:

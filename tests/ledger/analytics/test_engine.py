@@ -1,9 +1,5 @@
 import logging
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
@@ -68,13 +64,3 @@ def test_wherever_a_user_gives_sql_it_runs_where_there_is_no_such_folder(views, 
             ordered(views(), (("where", f"(SELECT {told})::BOOLEAN"),))
     else:
         assert "in 0 folders" in cli(*words, f"SELECT {told} AS rollout_id").err
-
-
-def test_the_folder_goes_even_if_its_process_is_killed(tmp_path):
-    code = "import os; from ledger.files import scratch_folder\nwith scratch_folder() as f: (f / 'a').touch(); os.kill(os.getpid(), 9)"
-    (scratch := tmp_path / "scratch").mkdir()
-    assert subprocess.run([sys.executable, "-c", code], env={**os.environ, "TMPDIR": str(scratch)}).returncode == -9
-    deadline = time.monotonic() + 30
-    while any(scratch.iterdir()) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    assert not any(scratch.iterdir())

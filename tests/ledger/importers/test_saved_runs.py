@@ -307,7 +307,7 @@ def test_a_failed_export_leaves_what_was_there(cli, imported, arguments, complai
     imported(save())
     Path("a.csv").write_text("earlier")
     ran = cli("export", *arguments)
-    assert (ran.status, complaint in ran.err, Path("a.csv").read_text(), list(Path().glob(".*partial"))) == (
+    assert (ran.status, complaint in ran.err, Path("a.csv").read_text(), list(Path().glob(".ledger-*"))) == (
         2,
         True,
         "earlier",
