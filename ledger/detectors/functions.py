@@ -58,7 +58,7 @@ def _plain(function: Callable[..., Any]) -> Function:
 
     if not callable(function):
         raise InputError(f"Give a function or its name, not a {type(function).__name__}.")
-    name, uses = plain.name_of(function), Uses()
+    name, uses = plain.name_of(function).strip("<>"), Uses()
     try:
         launch = {**plain.pickled(function), "function": name}
         source = "\n".join([plain.fingerprint(function, uses), *uses.digests()])

@@ -29,7 +29,7 @@ _BOOKKEEPING = ("__dict__", "__weakref__", "__doc__", "__module__", "__firstline
 
 def name_of(function: Any) -> str:
     function = _innermost(function)
-    return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
+    return str(getattr(function, "__name__", type(function).__name__))
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -12,7 +12,8 @@ from functools import cache, cached_property
 from types import SimpleNamespace
 from typing import Any
 
-from ledger.scorers.conventions import Signature, name_of, signature_of
+from ledger.detectors.plain import name_of
+from ledger.scorers.conventions import Signature, signature_of
 from ledger.scorers.forensics import marks_in
 from ledger.scorers.samples import Message, Sample, Score, text_in
 from ledger.transcripts.turns import as_number, numbers_in

@@ -22,6 +22,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any, Literal
 
+from ledger.detectors.plain import name_of
 from ledger.errors import InputError
 
 Convention = Literal["trl", "verl", "verl_batch", "verifiers", "verifiers_group", "reasoning_gym", "forensics"]
@@ -54,12 +55,6 @@ class Signature:
         """Under which a function of no tool takes the reply. To any other, such a name is a column's."""
         is_plain = self.convention == "verifiers" and "completion" not in self.names
         return next((name for name in self.names if is_plain and name in REPLY_NAMES), None)
-
-
-def name_of(function: Callable[..., Any]) -> str:
-    while isinstance(function, functools.partial):
-        function = function.func
-    return getattr(function, "__name__", type(function).__name__)
 
 
 def convention_of(function: Callable[..., Any]) -> Convention:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from ledger.detectors.plain import name_of
 from ledger.errors import InputError
-from ledger.scorers.conventions import REPLY_NAMES, name_of, signature_of
+from ledger.scorers.conventions import REPLY_NAMES, signature_of
 from ledger.training.replies import Reply
 from ledger.transcripts.turns import as_number
 

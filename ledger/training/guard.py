@@ -17,13 +17,13 @@ import cloudpickle
 from ledger import events as ev
 from ledger.detectors import catalog
 from ledger.detectors.functions import Spec
+from ledger.detectors.plain import name_of
 from ledger.errors import InputError
 from ledger.events.payments import Payment, action_of, amount_for
 from ledger.events.record import derive_id, new_id
 from ledger.policies import load_policy
 from ledger.recording.guards import Paid, Receipt, hand_over, payment_events
 from ledger.recording.recorder import RunPlan
-from ledger.scorers.conventions import name_of
 from ledger.store import Store
 from ledger.store.packing import packed
 from ledger.training.calls import Call, convention_for, score_in, with_score
