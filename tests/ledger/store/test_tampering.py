@@ -265,3 +265,18 @@ def test_ctrl_c_stops_a_query(book, query, printed, seconds):
             assert (process.wait(60), "Traceback" in process.stderr.read()) == (130, False)
         finally:
             process.kill()
+
+
+def test_closing_a_ledger_stops_a_query_that_is_half_read(book):
+    book.run()
+    # Letting go of the rows waits for DuckDB's own thread, which is by then looking for more.
+    script = """
+import time, ledger
+for _ in range(2):
+    with ledger.open("ledger.db") as opened:
+        rows = opened.stream("SELECT lpad(range::TEXT, 999, 'x') FROM range(100000000000000) WHERE range < 40000 OR hash(range) = 1")
+        rows.read_next_batch()
+        time.sleep(0.1)
+    del rows
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
