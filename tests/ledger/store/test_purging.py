@@ -55,14 +55,24 @@ def rewrites():
     sa.event.remove(sa.Engine, "before_cursor_execute", note)
 
 
-def test_postgresql_keeps_it_neither_in_a_page_nor_in_its_statistics(postgres, cli):
-    fill(url := postgres.new_database())
+@pytest.fixture
+def owned(postgres):
+    """A database's address for a superuser, and for the plain role that owns it and has filled it."""
+    with psycopg.connect(url := postgres.new_database(), autocommit=True) as connection:
+        name = connection.info.dbname
+        connection.execute(f"CREATE ROLE {name} LOGIN; ALTER DATABASE {name} OWNER TO {name}")
+    fill(as_owner := url.replace("ledger@", f"{name}@"))
+    return url, as_owner
+
+
+def test_postgresql_keeps_it_neither_in_a_page_nor_in_its_statistics(owned, cli):
+    url, as_owner = owned
     sampled = "SELECT count(*) FROM pg_stats WHERE strpos(histogram_bounds::text, %s) > 0"
     with psycopg.connect(url, autocommit=True) as connection:
         # As autovacuum does.
         connection.execute("ANALYZE")
         assert (is_in_files(url), connection.execute(sampled, [SECRET.encode().hex()]).fetchone()) == (True, (1,))
-        assert cli("redact", HASH, "--ledger", url).status == 0
+        assert cli("redact", HASH, "--ledger", as_owner).status == 0
         assert (is_in_files(url), connection.execute(sampled, [SECRET.encode().hex()]).fetchone()) == (False, (0,))
     assert cli("verify", "--ledger", url).status == 0
 
@@ -72,14 +82,14 @@ def test_postgresql_keeps_it_neither_in_a_page_nor_in_its_statistics(postgres, c
     ["BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1", "BEGIN; LOCK blobs IN ACCESS SHARE MODE"],
     ids=["an older snapshot", "a lock"],
 )
-def test_a_transaction_that_keeps_the_old_row_is_an_error_until_it_ends(postgres, cli, monkeypatch, statement):
+def test_a_transaction_that_keeps_the_old_row_is_an_error_until_it_ends(owned, cli, monkeypatch, statement):
     monkeypatch.setenv("LEDGER_RETRY_SECONDS", "0.2")
-    fill(url := postgres.new_database())
+    url, as_owner = owned
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(statement)
-        ran = cli("redact", HASH, "--ledger", url)
+        ran = cli("redact", HASH, "--ledger", as_owner)
         assert (ran.status, "transaction" in ran.err, is_in_files(url)) == (1, True, True)
-    assert (cli("redact", HASH, "--ledger", url).status, is_in_files(url)) == (0, False)
+    assert (cli("redact", HASH, "--ledger", as_owner).status, is_in_files(url)) == (0, False)
 
 
 def test_only_the_owner_can_purge_and_a_writer_can_merge_meanwhile(postgres, cli, book):
