@@ -5,6 +5,7 @@ import datetime
 import itertools
 import json
 import math
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import is_dataclass
@@ -105,13 +106,15 @@ def replacing(path: Path, store: "Store") -> Iterator[Path]:
             # A device or a pipe is written to, never replaced.
             yield path
             return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with scratch_folder(beside=path) as folder:
-            partial = folder / path.name
+        # Nor is a link, such as /dev/stdout when that leads to a file.
+        target = Path(os.path.realpath(path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(beside=target) as folder:
+            partial = folder / target.name
             if path.exists():
                 # A file that was made private stays so.
                 partial.touch(path.stat().st_mode & 0o777 | 0o600)
             yield partial
-            partial.replace(path)
+            partial.replace(target)
     except OSError as error:
         raise LedgerError(f"Cannot write {path}: {error.strerror or error}.") from None

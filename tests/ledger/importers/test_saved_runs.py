@@ -315,6 +315,14 @@ def test_a_failed_export_leaves_what_was_there(cli, imported, arguments, complai
     )
 
 
+def test_an_export_to_a_link_is_written_where_that_leads(cli, book):
+    book.run()
+    Path("a.csv").write_text("earlier")
+    (link := Path("latest.csv")).symlink_to("a.csv")
+    assert cli("export", "SELECT 1 AS n", "-o", link).status == 0
+    assert (link.is_symlink(), Path("a.csv").read_text().split()) == (True, ["n", "1"])
+
+
 @needs_data
 def test_the_public_runs_import_with_their_rows_rewards_and_groups_and_export_whole(cli, imported, sql):
     summaries = imported(DATA / "vf-eval", DATA / "formats")
