@@ -97,7 +97,8 @@ def replacing(path: Path, store: "Store") -> Iterator[Path]:
         with scratch_folder() as folder, uploaded(url, folder) as file:
             yield file
         return
-    if store.database.path and str(path.resolve()) in (f"{store.database.path}{end}" for end in ("", "-wal", "-shm")):
+    target = Path(os.path.realpath(path))
+    if store.database.path and str(target) in (f"{store.database.path}{end}" for end in ("", "-wal", "-shm")):
         raise InputError(f"{path} is the ledger itself. Write to another file.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
@@ -107,7 +108,6 @@ def replacing(path: Path, store: "Store") -> Iterator[Path]:
             yield path
             return
         # Nor is a link, such as /dev/stdout when that leads to a file.
-        target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
         with scratch_folder(beside=target) as folder:
             partial = folder / target.name

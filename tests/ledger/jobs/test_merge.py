@@ -8,7 +8,6 @@ from functools import reduce
 from pathlib import Path
 
 import pytest
-import sqlalchemy as sa
 
 import ledger
 from ledger import events as ev
@@ -19,6 +18,7 @@ from ledger.store import Store
 from tests.book import OLD as OLD_DETECTOR
 from tests.book import Book, Try
 from tests.ledger.importers.test_kernelbench import make_run
+from tests.purges import interrupted_at_its_rewrite
 from tests.transcripts import agent_row, anywhere_on_disk, save_run
 from tests.views import every_view
 
@@ -216,22 +216,14 @@ def test_stopped_after_any_write_a_merge_leaves_a_whole_ledger_and_then_finishes
 
 
 def test_a_merge_that_stopped_before_it_purged_the_files_purges_them_when_run_again(cli):
-    def stop(_connection, _cursor, statement, *_):
-        if statement == "VACUUM":
-            raise KeyboardInterrupt
-
     cli("import", run := save_run("shared", [agent_row("s", said=SECRET)]), "--ledger", "theirs.db")
     cli("redact", sha256(SECRET), "--ledger", "theirs.db")
     # It stays open, since SQLite empties its log as the last connection closes.
     with ledger.open("mine.db") as mine, closing(sqlite3.connect("mine.db")) as reader:
         mine.import_runs(run)
         held = set(reader.execute("SELECT data FROM blobs"))
-        sa.event.listen(sa.Engine, "before_cursor_execute", stop)
-        try:
-            with pytest.raises(KeyboardInterrupt):
-                mine.merge("theirs.db")
-        finally:
-            sa.event.remove(sa.Engine, "before_cursor_execute", stop)
+        with interrupted_at_its_rewrite():
+            mine.merge("theirs.db")
         ((erased,),) = held - set(reader.execute("SELECT data FROM blobs"))
         assert erased in Path("mine.db-wal").read_bytes()
         mine.merge("theirs.db")

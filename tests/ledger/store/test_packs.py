@@ -11,7 +11,8 @@ import ledger
 from ledger import events as ev
 from ledger.events.record import sha256
 from ledger.importers.tabular import columns
-from ledger.store import database, packing
+from ledger.store import packing
+from tests.purges import as_sqlite_is_built_by_default
 from tests.transcripts import agent_row, anywhere_on_disk, save_run
 
 SECRET = 'pass/phrase-"é"-0123456789-abcdefghij'
@@ -85,8 +86,7 @@ def test_a_pack_that_is_emptied_or_changed_is_found_even_behind_a_redaction(cli,
 
 
 def test_a_secret_is_erased_from_messages_errors_arguments_and_a_cut_off_quote(cli, sql, monkeypatch):
-    # As SQLite is built by default.
-    monkeypatch.setattr(database, "SQLITE_SETTINGS", f"{database.SQLITE_SETTINGS}; PRAGMA secure_delete = OFF")
+    as_sqlite_is_built_by_default(monkeypatch)
     row = agent_row("a", said=f"KEY={SECRET}", error=f"refused {SECRET}", info={"note": SECRET})
     row["completion"][2]["tool_calls"][0]["function"]["arguments"] = json.dumps({"key": SECRET})
     cli(

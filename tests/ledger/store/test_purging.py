@@ -4,12 +4,11 @@ from pathlib import Path
 
 import psycopg
 import pytest
-import sqlalchemy as sa
 
 import ledger
 from ledger.events import Blob
-from ledger.store import database
 from tests.book import Book, Try
+from tests.purges import as_sqlite_is_built_by_default, before_each_rewrite, interrupted_at_its_rewrite
 
 # So short that it is stored as it is.
 SECRET = "f3a9c1d07be24856"
@@ -35,24 +34,8 @@ def is_in_files(url):
 
 
 @pytest.fixture(autouse=True)
-def as_sqlite_is_built_by_default(monkeypatch):
-    monkeypatch.setattr(database, "SQLITE_SETTINGS", f"{database.SQLITE_SETTINGS}; PRAGMA secure_delete = OFF")
-
-
-@pytest.fixture
-def rewrites():
-    """Each is listed. One is interrupted if the list ends with "stop"."""
-    seen = []
-
-    def note(_connection, _cursor, statement, *_):
-        if statement.startswith("VACUUM"):
-            seen.append(statement)
-            if seen[-2:-1] == ["stop"]:
-                raise KeyboardInterrupt
-
-    sa.event.listen(sa.Engine, "before_cursor_execute", note)
-    yield seen
-    sa.event.remove(sa.Engine, "before_cursor_execute", note)
+def freed_space_is_kept(monkeypatch):
+    as_sqlite_is_built_by_default(monkeypatch)
 
 
 @pytest.fixture
@@ -105,17 +88,17 @@ def test_only_the_owner_can_purge_and_a_writer_can_merge_meanwhile(postgres, cli
     assert (cli("redact", HASH, "--ledger", url).status, is_in_files(url)) == (0, False)
 
 
-def test_a_backup_is_rewritten_once_for_a_redaction_even_if_the_first_try_stops(url, cli, rewrites):
+def test_a_backup_is_rewritten_once_for_a_redaction_even_if_the_first_try_stops(url, cli):
     fill("source.db")
-    with ledger.open("source.db") as source:
+    rewrites = []
+    with ledger.open("source.db") as source, before_each_rewrite(rewrites.append):
         source.copy(url)
         assert (rewrites, is_in_files(url)) == ([], True)
         source.redact(HASH)
-        rewrites[:] = ["stop"]
-        with pytest.raises(KeyboardInterrupt):
+        with interrupted_at_its_rewrite():
             source.copy(url)
         rewrites.clear()
         source.copy(url)
         assert (len(rewrites), is_in_files(url)) == (1, False)
         source.copy(url)
-    assert (cli("merge", "source.db", "--ledger", url).status, len(rewrites)) == (0, 1)
+        assert (cli("merge", "source.db", "--ledger", url).status, len(rewrites)) == (0, 1)
